@@ -1,0 +1,3 @@
+//! The `msgrpc` command.
+
+fn main() {}

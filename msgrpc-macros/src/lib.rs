@@ -1,0 +1,1 @@
+//! msgrpc-macros

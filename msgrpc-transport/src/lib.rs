@@ -1,0 +1,7 @@
+//! Frames, signatures and transports for msgrpc.
+
+mod encoding;
+#[doc(hidden)]
+pub mod msgpack;
+
+pub use encoding::Encoding;

@@ -1,0 +1,1 @@
+//! A MsgPack token reader.

@@ -1,0 +1,1 @@
+//! Where outcomes and owner generations are kept.
