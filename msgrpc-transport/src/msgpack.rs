@@ -1,1 +1,329 @@
-//! A MsgPack token reader.
+//! A MsgPack reader that borrows from its input and trusts no length in it.
+
+use std::{error, fmt, str};
+
+use rmp::Marker;
+
+/// A scalar, or the header of an array or map whose contents follow as further tokens.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Token<'a> {
+    /// No value.
+    Nil,
+    /// True or false.
+    Bool(bool),
+    /// An integer of zero or more, in whichever format it was written.
+    Uint(u64),
+    /// An integer below zero.
+    Int(i64),
+    /// A single-precision float.
+    F32(f32),
+    /// A double-precision float.
+    F64(f64),
+    /// Text.
+    Str(&'a str),
+    /// Binary data.
+    Bin(&'a [u8]),
+    /// An extension's type and data.
+    Ext(i8, &'a [u8]),
+    /// The number of items that follow, which is never more than the bytes that remain.
+    Array(usize),
+    /// The number of key and value pairs that follow, which is never more than half the bytes that remain.
+    Map(usize),
+}
+
+/// Why some bytes are not MsgPack that can be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Malformed {
+    /// The input ends inside a value, or a length claims more than it holds.
+    Cut,
+    /// The one marker byte that the format leaves unused.
+    ReservedMarker,
+    /// A string is not UTF-8.
+    InvalidText,
+    /// Arrays and maps nest deeper than this limit.
+    TooDeep(usize),
+}
+
+impl fmt::Display for Malformed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cut => f.write_str("the MsgPack data ends in the middle of a value"),
+            Self::ReservedMarker => {
+                f.write_str("the data is not MsgPack: no value starts with the byte 0xc1")
+            }
+            Self::InvalidText => f.write_str("a MsgPack string is not UTF-8; send binary data as bin"),
+            Self::TooDeep(limit) => write!(f, "the value is nested deeper than the limit of {limit} levels"),
+        }
+    }
+}
+
+impl error::Error for Malformed {}
+
+/// A position in MsgPack data. Clone it to look ahead; after an error its position means nothing.
+#[derive(Clone, Debug)]
+pub struct Reader<'a> {
+    rest: &'a [u8],
+}
+
+impl<'a> Reader<'a> {
+    /// Starts at the first byte.
+    #[inline]
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { rest: bytes }
+    }
+
+    /// The bytes not read yet.
+    #[inline]
+    pub fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
+    /// Reads the next token.
+    #[inline]
+    pub fn token(&mut self) -> Result<Token<'a>, Malformed> {
+        self.read::<true>()
+    }
+
+    /// Passes over the next whole value and gives its exact bytes. A scalar has depth 0 and `[[]]` depth 2.
+    ///
+    /// Only the structure is checked, so an envelope stays readable when a string in its body is not UTF-8.
+    pub fn value(&mut self, max_depth: usize) -> Result<&'a [u8], Malformed> {
+        self.walk::<false>(max_depth)
+    }
+
+    /// Like [`value`](Self::value), and also checks that every string is UTF-8.
+    pub fn checked_value(&mut self, max_depth: usize) -> Result<&'a [u8], Malformed> {
+        self.walk::<true>(max_depth)
+    }
+
+    fn walk<const TEXT: bool>(&mut self, max_depth: usize) -> Result<&'a [u8], Malformed> {
+        let start = self.rest;
+        let mut outer = Levels::default();
+        let mut left = 1;
+        loop {
+            left -= 1;
+            let inside = match self.read::<TEXT>()? {
+                Token::Array(len) => Some(len),
+                Token::Map(len) => Some(len * 2),
+                _ => None,
+            };
+            if let Some(inside) = inside {
+                if outer.depth >= max_depth {
+                    return Err(Malformed::TooDeep(max_depth));
+                }
+                outer.push(left);
+                left = inside;
+            }
+            while left == 0 {
+                match outer.pop() {
+                    Some(resumed) => left = resumed,
+                    None => return Ok(&start[..start.len() - self.rest.len()]),
+                }
+            }
+        }
+    }
+
+    /// Without `TEXT`, a string comes out unchecked, as `Bin`.
+    #[inline]
+    fn read<const TEXT: bool>(&mut self) -> Result<Token<'a>, Malformed> {
+        let [marker] = self.fixed()?;
+        Ok(match Marker::from_u8(marker) {
+            Marker::Null => Token::Nil,
+            Marker::False => Token::Bool(false),
+            Marker::True => Token::Bool(true),
+            Marker::FixPos(n) => Token::Uint(n.into()),
+            Marker::U8 => Token::Uint(u8::from_be_bytes(self.fixed()?).into()),
+            Marker::U16 => Token::Uint(u16::from_be_bytes(self.fixed()?).into()),
+            Marker::U32 => Token::Uint(u32::from_be_bytes(self.fixed()?).into()),
+            Marker::U64 => Token::Uint(u64::from_be_bytes(self.fixed()?)),
+            Marker::FixNeg(n) => Token::Int(n.into()),
+            Marker::I8 => i64::from(i8::from_be_bytes(self.fixed()?)).into(),
+            Marker::I16 => i64::from(i16::from_be_bytes(self.fixed()?)).into(),
+            Marker::I32 => i64::from(i32::from_be_bytes(self.fixed()?)).into(),
+            Marker::I64 => i64::from_be_bytes(self.fixed()?).into(),
+            Marker::F32 => Token::F32(f32::from_be_bytes(self.fixed()?)),
+            Marker::F64 => Token::F64(f64::from_be_bytes(self.fixed()?)),
+            Marker::FixStr(len) => text::<TEXT>(self.take(len.into())?)?,
+            Marker::Str8 => text::<TEXT>(self.prefixed::<1>()?)?,
+            Marker::Str16 => text::<TEXT>(self.prefixed::<2>()?)?,
+            Marker::Str32 => text::<TEXT>(self.prefixed::<4>()?)?,
+            Marker::Bin8 => Token::Bin(self.prefixed::<1>()?),
+            Marker::Bin16 => Token::Bin(self.prefixed::<2>()?),
+            Marker::Bin32 => Token::Bin(self.prefixed::<4>()?),
+            Marker::FixArray(len) => self.array(len.into())?,
+            Marker::Array16 => self.length::<2>().and_then(|len| self.array(len))?,
+            Marker::Array32 => self.length::<4>().and_then(|len| self.array(len))?,
+            Marker::FixMap(len) => self.map(len.into())?,
+            Marker::Map16 => self.length::<2>().and_then(|len| self.map(len))?,
+            Marker::Map32 => self.length::<4>().and_then(|len| self.map(len))?,
+            Marker::FixExt1 => self.extension(1)?,
+            Marker::FixExt2 => self.extension(2)?,
+            Marker::FixExt4 => self.extension(4)?,
+            Marker::FixExt8 => self.extension(8)?,
+            Marker::FixExt16 => self.extension(16)?,
+            Marker::Ext8 => self.length::<1>().and_then(|len| self.extension(len))?,
+            Marker::Ext16 => self.length::<2>().and_then(|len| self.extension(len))?,
+            Marker::Ext32 => self.length::<4>().and_then(|len| self.extension(len))?,
+            Marker::Reserved => return Err(Malformed::ReservedMarker),
+        })
+    }
+
+    #[inline]
+    fn fixed<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
+        let (head, rest) = self.rest.split_first_chunk().ok_or(Malformed::Cut)?;
+        self.rest = rest;
+        Ok(*head)
+    }
+
+    #[inline]
+    fn take(&mut self, len: usize) -> Result<&'a [u8], Malformed> {
+        self.rest.split_off(..len).ok_or(Malformed::Cut)
+    }
+
+    #[inline]
+    fn length<const N: usize>(&mut self) -> Result<usize, Malformed> {
+        Ok(self.fixed::<N>()?.iter().fold(0, |len, &byte| len << 8 | usize::from(byte)))
+    }
+
+    #[inline]
+    fn prefixed<const N: usize>(&mut self) -> Result<&'a [u8], Malformed> {
+        let len = self.length::<N>()?;
+        self.take(len)
+    }
+
+    #[inline]
+    fn array(&self, len: usize) -> Result<Token<'a>, Malformed> {
+        if len <= self.rest.len() { Ok(Token::Array(len)) } else { Err(Malformed::Cut) }
+    }
+
+    #[inline]
+    fn map(&self, len: usize) -> Result<Token<'a>, Malformed> {
+        if len <= self.rest.len() / 2 { Ok(Token::Map(len)) } else { Err(Malformed::Cut) }
+    }
+
+    fn extension(&mut self, len: usize) -> Result<Token<'a>, Malformed> {
+        let kind = i8::from_be_bytes(self.fixed()?);
+        Ok(Token::Ext(kind, self.take(len)?))
+    }
+}
+
+impl From<i64> for Token<'_> {
+    #[inline]
+    fn from(n: i64) -> Self {
+        u64::try_from(n).map_or(Token::Int(n), Token::Uint)
+    }
+}
+
+#[inline]
+fn text<const TEXT: bool>(bytes: &[u8]) -> Result<Token<'_>, Malformed> {
+    if TEXT {
+        str::from_utf8(bytes).map(Token::Str).map_err(|_| Malformed::InvalidText)
+    } else {
+        Ok(Token::Bin(bytes))
+    }
+}
+
+/// A stack with one count for each open array or map. It allocates only for unusually deep values.
+#[derive(Default)]
+pub struct Levels {
+    shallow: [usize; 16],
+    deep: Vec<usize>,
+    depth: usize,
+}
+
+impl Levels {
+    /// Opens a level.
+    #[inline]
+    pub fn push(&mut self, count: usize) {
+        match self.shallow.get_mut(self.depth) {
+            Some(slot) => *slot = count,
+            None => self.deep.push(count),
+        }
+        self.depth += 1;
+    }
+
+    /// Closes the innermost level, if one is open.
+    #[inline]
+    pub fn pop(&mut self) -> Option<usize> {
+        self.depth = self.depth.checked_sub(1)?;
+        self.shallow.get(self.depth).copied().or_else(|| self.deep.pop())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_format_is_read_and_every_prefix_of_it_is_cut() {
+        let sixteen = [7; 16];
+        for (hex, token) in [
+            ("c0", Token::Nil),
+            ("c2", Token::Bool(false)),
+            ("c3", Token::Bool(true)),
+            ("7f", Token::Uint(127)),
+            ("ccff", Token::Uint(255)),
+            ("cd0102", Token::Uint(258)),
+            ("ceffffffff", Token::Uint(u32::MAX.into())),
+            ("cfffffffffffffffff", Token::Uint(u64::MAX)),
+            ("ff", Token::Int(-1)),
+            ("d005", Token::Uint(5)),
+            ("d1ff00", Token::Int(-256)),
+            ("d280000000", Token::Int(i32::MIN.into())),
+            ("d38000000000000000", Token::Int(i64::MIN)),
+            ("ca3fc00000", Token::F32(1.5)),
+            ("cb3ff8000000000000", Token::F64(1.5)),
+            ("a161", Token::Str("a")),
+            ("d90161", Token::Str("a")),
+            ("da000161", Token::Str("a")),
+            ("db0000000161", Token::Str("a")),
+            ("c40107", Token::Bin(&[7])),
+            ("c5000107", Token::Bin(&[7])),
+            ("c60000000107", Token::Bin(&[7])),
+            ("d4ff07", Token::Ext(-1, &[7])),
+            ("d5010707", Token::Ext(1, &sixteen[..2])),
+            ("d60107070707", Token::Ext(1, &sixteen[..4])),
+            ("d7010707070707070707", Token::Ext(1, &sixteen[..8])),
+            ("d80107070707070707070707070707070707", Token::Ext(1, &sixteen)),
+            ("c7010207", Token::Ext(2, &[7])),
+            ("c800010207", Token::Ext(2, &[7])),
+            ("c9000000010207", Token::Ext(2, &[7])),
+            ("91c0", Token::Array(1)),
+            ("dc0001c0", Token::Array(1)),
+            ("dd00000001c0", Token::Array(1)),
+            ("8101c0", Token::Map(1)),
+            ("de000101c0", Token::Map(1)),
+            ("df0000000101c0", Token::Map(1)),
+        ] {
+            let bytes = hex::decode(hex).unwrap();
+            assert_eq!(Reader::new(&bytes).token(), Ok(token), "{hex}");
+            assert_eq!(Reader::new(&bytes).value(1), Ok(&bytes[..]), "{hex}");
+            for end in 0..bytes.len() {
+                assert_eq!(Reader::new(&bytes[..end]).token(), Err(Malformed::Cut), "{hex} up to {end}");
+            }
+        }
+        assert_eq!(Reader::new(b"\xc1").token(), Err(Malformed::ReservedMarker));
+    }
+
+    #[test]
+    fn a_value_ends_where_its_last_item_does() {
+        let mut reader = Reader::new(b"\x93\x90\x81\xa1a\x91\x01\x02\x2a");
+        assert_eq!(reader.value(3), Ok(&b"\x93\x90\x81\xa1a\x91\x01\x02"[..]));
+        assert_eq!(reader.rest(), b"\x2a");
+    }
+
+    #[test]
+    fn nesting_is_allowed_up_to_the_limit() {
+        for depth in [1, 16, 17, 64, 100_000] {
+            let bytes = [vec![0x92; depth - 1], vec![0x90], vec![0xc0; depth - 1]].concat();
+            assert_eq!(Reader::new(&bytes).value(depth), Ok(&bytes[..]));
+            assert_eq!(Reader::new(&bytes).value(depth - 1), Err(Malformed::TooDeep(depth - 1)));
+        }
+    }
+
+    #[test]
+    fn only_a_checked_value_looks_inside_strings() {
+        assert!(Reader::new(b"\x91\xa1\xff").value(1).is_ok());
+        assert_eq!(Reader::new(b"\x91\xa1\xff").checked_value(1), Err(Malformed::InvalidText));
+    }
+}
