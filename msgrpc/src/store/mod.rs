@@ -1,1 +1,24 @@
 //! Where outcomes and owner generations are kept.
+//!
+//! A server claims each command in its [`Store`] before running it, and records the outcome before
+//! answering. Servers that share a store run a command at most once between them.
+//!
+//! | store | feature | shared by | survives a restart |
+//! |---|---|---|---|
+//! | [`MemoryStore`] | | one process | no |
+//! | `SqliteStore` | `sqlite` | the processes of one host | yes |
+//! | `RedisStore` | `redis` | any number of hosts | yes, if Redis syncs every write |
+
+mod claim;
+mod entry;
+mod erased;
+mod error;
+mod interface;
+mod memory;
+
+pub use claim::{Claim, Claimed, CommandId};
+pub use entry::{Entry, Record, State};
+pub(crate) use erased::DynStore;
+pub use error::StoreError;
+pub use interface::Store;
+pub use memory::MemoryStore;

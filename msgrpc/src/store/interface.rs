@@ -1,0 +1,107 @@
+use std::sync::Arc;
+
+use super::{Claim, Claimed, CommandId, Entry, Record, StoreError};
+
+/// Keeps the outcomes of commands and the owner generations of instances.
+///
+/// Implement it with plain `async fn`. The promise that a command runs at most once rests on these rules:
+///
+/// - Each operation is one atomic step for everyone who shares the store. In a durable store, a change is
+///   safe from a crash before anyone is told of it.
+/// - The peer gives each operation a deadline, and may drop its future. The operation then takes effect
+///   wholly or not at all, and a claim that has not started should not be made.
+/// - A claim that is not renewed within its [lease](Claim::lease) becomes
+///   [`Abandoned`](super::State::Abandoned) once anyone looks, and stays so: renewing, releasing or
+///   recording it then changes nothing. A store that dies with its only holder need not let claims lapse.
+/// - An entry lasts for [`Claim::keep`] from when it was recorded or abandoned, and a running one never
+///   expires. A [keyed](Claim::is_keyed) entry is never forgotten early: answer [`Claimed::Full`] instead.
+/// - Owner generations never expire.
+pub trait Store: Send + Sync + 'static {
+    /// What is known of a command.
+    fn look_up(&self, command: &CommandId) -> impl Future<Output = Result<Option<Entry>, StoreError>> + Send;
+
+    /// Claims a command. The first rule that applies decides:
+    ///
+    /// 1. The command is running under this claim's token: [`Claimed::Granted`], so a claim can be retried.
+    /// 2. It has an entry: [`Claimed::Exists`].
+    /// 3. The claim has a fence, and the instance has another owner generation or none:
+    ///    [`Claimed::WrongOwner`].
+    /// 4. There is no room: [`Claimed::Full`].
+    /// 5. Otherwise the command is now running: [`Claimed::Granted`].
+    fn claim(&self, claim: &Claim) -> impl Future<Output = Result<Claimed, StoreError>> + Send;
+
+    /// Starts a new lease for each of these claims that is still running under its token.
+    fn renew(&self, claims: &[Claim]) -> impl Future<Output = Result<(), StoreError>> + Send;
+
+    /// Forgets a command that was claimed but not run, if it is still running under this claim's token.
+    fn release(&self, claim: &Claim) -> impl Future<Output = Result<(), StoreError>> + Send;
+
+    /// Records a command's outcome, if it is still running under this claim's token. Safe to repeat.
+    fn record(&self, claim: &Claim, record: Record) -> impl Future<Output = Result<(), StoreError>> + Send;
+
+    /// The owner generation of an instance, which is named `<server name>/<path>`.
+    fn owner(&self, instance: &str) -> impl Future<Output = Result<Option<String>, StoreError>> + Send;
+
+    /// Sets an instance's owner generation, or with `None` clears it.
+    fn set_owner(
+        &self,
+        instance: &str,
+        generation: Option<&str>,
+    ) -> impl Future<Output = Result<(), StoreError>> + Send;
+
+    /// Sets an instance's owner generation only if it is `expected`, and says whether it was.
+    fn replace_owner(
+        &self,
+        instance: &str,
+        expected: Option<&str>,
+        generation: Option<&str>,
+    ) -> impl Future<Output = Result<bool, StoreError>> + Send;
+
+    /// Whether entries outlive this process, so that a command without one is known not to have run.
+    fn is_durable(&self) -> bool {
+        false
+    }
+}
+
+impl<S: Store> Store for Arc<S> {
+    async fn look_up(&self, command: &CommandId) -> Result<Option<Entry>, StoreError> {
+        S::look_up(self, command).await
+    }
+
+    async fn claim(&self, claim: &Claim) -> Result<Claimed, StoreError> {
+        S::claim(self, claim).await
+    }
+
+    async fn renew(&self, claims: &[Claim]) -> Result<(), StoreError> {
+        S::renew(self, claims).await
+    }
+
+    async fn release(&self, claim: &Claim) -> Result<(), StoreError> {
+        S::release(self, claim).await
+    }
+
+    async fn record(&self, claim: &Claim, record: Record) -> Result<(), StoreError> {
+        S::record(self, claim, record).await
+    }
+
+    async fn owner(&self, instance: &str) -> Result<Option<String>, StoreError> {
+        S::owner(self, instance).await
+    }
+
+    async fn set_owner(&self, instance: &str, generation: Option<&str>) -> Result<(), StoreError> {
+        S::set_owner(self, instance, generation).await
+    }
+
+    async fn replace_owner(
+        &self,
+        instance: &str,
+        expected: Option<&str>,
+        generation: Option<&str>,
+    ) -> Result<bool, StoreError> {
+        S::replace_owner(self, instance, expected, generation).await
+    }
+
+    fn is_durable(&self) -> bool {
+        S::is_durable(self)
+    }
+}

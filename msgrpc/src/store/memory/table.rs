@@ -1,0 +1,198 @@
+//! The in-memory store's rules. Where the usual path needs no time, the clock is passed as a function.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque, hash_map};
+
+use foldhash::HashMap;
+use tokio::time::Instant;
+
+use crate::store::{Claim, Claimed, CommandId, Entry, Record, State};
+
+/// How many expired entries of each kind one recording removes: more than it adds, too few to stall a call.
+const SWEEP: usize = 4;
+
+pub(super) struct Table {
+    slots: HashMap<CommandId, Slot>,
+    owners: HashMap<String, String>,
+    /// Finished keyed commands, the first to expire on top.
+    deadlines: BinaryHeap<Reverse<(Instant, CommandId)>>,
+    /// Finished unkeyed commands and when they expire, the oldest in front.
+    recent: VecDeque<(Instant, CommandId)>,
+    pub keyed: Usage,
+    pub unkeyed: Usage,
+}
+
+#[derive(Debug)]
+pub(super) struct Usage {
+    entries: usize,
+    bytes: usize,
+    pub max_entries: usize,
+    pub max_bytes: usize,
+}
+
+struct Slot {
+    fingerprint: [u8; 16],
+    keyed: bool,
+    stage: Stage,
+}
+
+enum Stage {
+    /// The token is bytes because a `u128` would pad every slot to its alignment.
+    Running {
+        token: [u8; 16],
+    },
+    Done {
+        record: Record,
+        expires: Instant,
+    },
+}
+
+impl Slot {
+    fn is_held_by(&self, claim: &Claim) -> bool {
+        matches!(self.stage, Stage::Running { token } if token == claim.token().to_ne_bytes())
+    }
+
+    fn entry(&self, now: impl Fn() -> Instant) -> Option<Entry> {
+        let state = match &self.stage {
+            Stage::Running { .. } => State::Running,
+            Stage::Done { record, expires } if now() < *expires => State::Done(record.clone()),
+            Stage::Done { .. } => return None,
+        };
+        Some(Entry::new(self.fingerprint, state))
+    }
+}
+
+impl Default for Table {
+    fn default() -> Self {
+        let usage = |max_entries, max_bytes| Usage { entries: 0, bytes: 0, max_entries, max_bytes };
+        Self {
+            slots: HashMap::default(),
+            owners: HashMap::default(),
+            deadlines: BinaryHeap::new(),
+            recent: VecDeque::new(),
+            keyed: usage(1_000_000, 256 << 20),
+            unkeyed: usage(10_000, 16 << 20),
+        }
+    }
+}
+
+impl Table {
+    pub fn look_up(&self, command: &CommandId, now: impl Fn() -> Instant) -> Option<Entry> {
+        self.slots.get(command)?.entry(now)
+    }
+
+    pub fn claim(&mut self, claim: &Claim, now: impl Fn() -> Instant) -> Claimed {
+        if let Some(slot) = self.slots.get(claim.command()) {
+            if slot.is_held_by(claim) {
+                return Claimed::Granted;
+            }
+            if let Some(entry) = slot.entry(&now) {
+                return Claimed::Exists(entry);
+            }
+            self.remove_if(*claim.command(), |_| true);
+        }
+        if claim.fence().is_some() && claim.fence() != self.owner(claim.instance()) {
+            return Claimed::WrongOwner;
+        }
+        while claim.is_keyed() && self.is_full_of_keys() {
+            if !self.expire_key(now()) {
+                return Claimed::Full;
+            }
+        }
+        let stage = Stage::Running { token: claim.token().to_ne_bytes() };
+        let slot = Slot { fingerprint: claim.fingerprint(), keyed: claim.is_keyed(), stage };
+        self.usage(slot.keyed).entries += 1;
+        self.slots.insert(*claim.command(), slot);
+        Claimed::Granted
+    }
+
+    pub fn release(&mut self, claim: &Claim) {
+        self.remove_if(*claim.command(), |slot| slot.is_held_by(claim));
+    }
+
+    pub fn record(&mut self, claim: &Claim, record: Record, now: Instant) {
+        let Some(slot) = self.slots.get_mut(claim.command()).filter(|slot| slot.is_held_by(claim)) else {
+            return;
+        };
+        let (keyed, size, expires) = (slot.keyed, record.as_bytes().len(), now + claim.keep());
+        slot.stage = Stage::Done { record, expires };
+        self.usage(keyed).bytes += size;
+        if keyed {
+            self.deadlines.push(Reverse((expires, *claim.command())));
+        } else {
+            self.make_room_for_unkeyed();
+            self.recent.push_back((expires, *claim.command()));
+        }
+        for _ in 0..SWEEP {
+            if !(self.expire_key(now) | self.expire_unkeyed(now)) {
+                break;
+            }
+        }
+    }
+
+    pub fn owner(&self, instance: &str) -> Option<&str> {
+        self.owners.get(instance).map(String::as_str)
+    }
+
+    pub fn set_owner(&mut self, instance: &str, generation: Option<&str>) {
+        match generation {
+            Some(generation) => self.owners.insert(instance.to_owned(), generation.to_owned()),
+            None => self.owners.remove(instance),
+        };
+    }
+
+    fn usage(&mut self, keyed: bool) -> &mut Usage {
+        if keyed { &mut self.keyed } else { &mut self.unkeyed }
+    }
+
+    fn is_full_of_keys(&self) -> bool {
+        self.keyed.entries >= self.keyed.max_entries || self.keyed.bytes >= self.keyed.max_bytes
+    }
+
+    fn make_room_for_unkeyed(&mut self) {
+        while (self.recent.len() >= self.unkeyed.max_entries || self.unkeyed.bytes > self.unkeyed.max_bytes)
+            && let Some(oldest) = self.recent.pop_front()
+        {
+            self.forget(oldest);
+        }
+    }
+
+    /// Forgets one expired keyed command, and says whether there was one.
+    fn expire_key(&mut self, now: Instant) -> bool {
+        let due = self.deadlines.peek().is_some_and(|Reverse((expires, _))| *expires <= now);
+        if due && let Some(Reverse(first)) = self.deadlines.pop() {
+            self.forget(first);
+        }
+        due
+    }
+
+    /// Forgets the oldest unkeyed command if it has expired, and says whether it had.
+    fn expire_unkeyed(&mut self, now: Instant) -> bool {
+        let due = self.recent.front().is_some_and(|(expires, _)| *expires <= now);
+        if due && let Some(oldest) = self.recent.pop_front() {
+            self.forget(oldest);
+        }
+        due
+    }
+
+    /// A command that expired and was claimed anew is still listed under its old deadline, and must stay.
+    fn forget(&mut self, (listed, command): (Instant, CommandId)) {
+        self.remove_if(
+            command,
+            |slot| matches!(slot.stage, Stage::Done { expires, .. } if expires == listed),
+        );
+    }
+
+    fn remove_if(&mut self, command: CommandId, condition: impl FnOnce(&Slot) -> bool) {
+        if let hash_map::Entry::Occupied(found) = self.slots.entry(command)
+            && condition(found.get())
+        {
+            let slot = found.remove();
+            let usage = self.usage(slot.keyed);
+            usage.entries -= 1;
+            if let Stage::Done { record, .. } = slot.stage {
+                usage.bytes -= record.as_bytes().len();
+            }
+        }
+    }
+}
