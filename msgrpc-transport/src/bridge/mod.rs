@@ -1,0 +1,1 @@
+//! A bridge between direct links and a broker.

@@ -1,0 +1,1 @@
+//! Transports of your own.

@@ -1,0 +1,1 @@
+//! A frame as one MsgPack map or JSON object.

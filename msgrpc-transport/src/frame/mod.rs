@@ -1,0 +1,203 @@
+//! The one frame that every transport carries, and the ways to make one.
+
+#[cfg(test)]
+pub(crate) mod arbitrary;
+mod build;
+
+use bytes::Bytes;
+use smol_str::SmolStr;
+
+pub use build::{Answer, Emission, Request};
+
+use crate::Encoding;
+
+/// The frame format that this crate sends, and the only one that it accepts signed.
+pub(crate) const VERSION: &str = "3";
+
+/// What a frame is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Kind {
+    #[default]
+    Call,
+    Subscribe,
+    Unsubscribe,
+    Result,
+    Error,
+    Ticket,
+    Event,
+}
+
+impl Kind {
+    pub(crate) const ALL: [Self; 7] = [
+        Self::Call,
+        Self::Result,
+        Self::Event,
+        Self::Error,
+        Self::Ticket,
+        Self::Subscribe,
+        Self::Unsubscribe,
+    ];
+
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Call => "call",
+            Self::Subscribe => "subscribe",
+            Self::Unsubscribe => "unsubscribe",
+            Self::Result => "result",
+            Self::Error => "error",
+            Self::Ticket => "ticket",
+            Self::Event => "event",
+        }
+    }
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.as_str() == text)
+    }
+
+    pub const fn is_request(self) -> bool {
+        matches!(self, Self::Call | Self::Subscribe | Self::Unsubscribe)
+    }
+}
+
+/// One message of the protocol.
+///
+/// Fields keep the text that travelled, because that is what was signed. An empty field is an absent one:
+/// the two sign alike, so they must act alike. Mappings and the signed input destructure this without `..`,
+/// so that a new field does not compile until each of them carries it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Frame {
+    pub(crate) topic: SmolStr,
+    pub(crate) response_topic: SmolStr,
+    pub(crate) correlation: Bytes,
+    pub(crate) content_type: SmolStr,
+    /// Seconds. Unsigned, because brokers count it down.
+    pub(crate) expiry: Option<u32>,
+    pub(crate) version: SmolStr,
+    pub(crate) source: SmolStr,
+    pub(crate) kind: Kind,
+    pub(crate) path: SmolStr,
+    pub(crate) method: SmolStr,
+    pub(crate) event: SmolStr,
+    pub(crate) code: SmolStr,
+    pub(crate) contract_version: SmolStr,
+    pub(crate) ttl: SmolStr,
+    pub(crate) idempotency_key: SmolStr,
+    pub(crate) fence: SmolStr,
+    pub(crate) deferred: SmolStr,
+    pub(crate) outcome: SmolStr,
+    pub(crate) seq: SmolStr,
+    pub(crate) epoch: SmolStr,
+    pub(crate) nonce: SmolStr,
+    pub(crate) timestamp: SmolStr,
+    pub(crate) signature: SmolStr,
+    /// W3C trace context. Unsigned, so nothing may be decided by it.
+    pub(crate) traceparent: SmolStr,
+    pub(crate) payload: Bytes,
+}
+
+macro_rules! text_getters {
+    ($($field:ident),*) => {$(
+        #[inline]
+        pub fn $field(&self) -> &str {
+            &self.$field
+        }
+    )*};
+}
+
+macro_rules! optional_getters {
+    ($($field:ident),*) => {$(
+        #[inline]
+        pub fn $field(&self) -> Option<&str> {
+            (!self.$field.is_empty()).then_some(&self.$field)
+        }
+    )*};
+}
+
+impl Frame {
+    text_getters!(topic, source, path, method, event, code, content_type);
+    optional_getters!(response_topic, contract_version, ttl, idempotency_key, fence, epoch, traceparent);
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub fn correlation(&self) -> &[u8] {
+        &self.correlation
+    }
+
+    pub fn expiry(&self) -> Option<u32> {
+        self.expiry
+    }
+
+    pub fn payload(&self) -> &Bytes {
+        &self.payload
+    }
+
+    pub fn seq(&self) -> Option<u64> {
+        plain_integer(&self.seq)
+    }
+
+    /// `None` for a content type that is neither of ours.
+    pub fn encoding(&self) -> Option<Encoding> {
+        Encoding::from_content_type(&self.content_type)
+    }
+
+    /// What this frame says to a caller. `None` for a request, an event or an unknown ticket outcome.
+    pub fn as_answer(&self) -> Option<Answer<'_>> {
+        Some(match (self.kind, self.outcome.as_str()) {
+            (Kind::Result, _) if self.deferred == "1" => Answer::Receipt,
+            (Kind::Result, _) => Answer::Result,
+            (Kind::Error, _) => Answer::Error(&self.code),
+            (Kind::Ticket, "progress") => Answer::Progress,
+            (Kind::Ticket, "resolved") => Answer::Resolved,
+            (Kind::Ticket, "rejected") => Answer::Rejected,
+            _ => return None,
+        })
+    }
+
+    /// Whether this is the frame by which a peer makes its name known on a direct link.
+    pub fn is_hello(&self) -> bool {
+        self.kind == Kind::Event && self.path == build::HELLO_PATH && self.event == build::HELLO_EVENT
+    }
+
+    /// Roughly the memory that the frame holds, for the limits on bytes queued and in flight.
+    pub fn weight(&self) -> usize {
+        let texts = [
+            &self.topic,
+            &self.response_topic,
+            &self.content_type,
+            &self.version,
+            &self.source,
+            &self.path,
+            &self.method,
+            &self.event,
+            &self.code,
+            &self.contract_version,
+            &self.ttl,
+            &self.idempotency_key,
+            &self.fence,
+            &self.deferred,
+            &self.outcome,
+            &self.seq,
+            &self.epoch,
+            &self.nonce,
+            &self.timestamp,
+            &self.signature,
+            &self.traceparent,
+        ];
+        size_of::<Self>()
+            + self.correlation.len()
+            + self.payload.len()
+            + texts.map(SmolStr::len).iter().sum::<usize>()
+    }
+}
+
+/// Reads an integer only if writing it again gives the same text, so that a signature survives the trip.
+pub(crate) fn plain_integer(text: &str) -> Option<u64> {
+    let plain = text == "0" || text.starts_with(|first| matches!(first, '1'..='9'));
+    plain.then(|| text.parse().ok()).flatten()
+}
+
+pub(crate) fn integer_text(number: u64) -> SmolStr {
+    SmolStr::new_inline(itoa::Buffer::new().format(number))
+}

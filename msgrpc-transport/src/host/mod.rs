@@ -1,0 +1,119 @@
+//! The peer as its transports see it: its identity, its keys, and the one way in and out for frames.
+
+mod drops;
+mod identity;
+mod receive;
+mod spread;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+pub(crate) use drops::Drops;
+pub use drops::{DropReason, Dropped, LogLimit};
+pub use identity::{Identity, Replica};
+pub use receive::{Inbound, Proof};
+
+use crate::Limits;
+use crate::frame::integer_text;
+use crate::link::{Link, LinkChange, Outbound};
+use crate::signing::{SigningKey, Verifier, new_nonce, signed_input, unix_millis};
+
+/// What sits above the transports: a peer, or a bridge. No method may block.
+pub trait Receiver: Send + Sync + 'static {
+    /// A frame whose shape and signature hold. Frames of one connection come in the order of arrival.
+    fn frame(&self, inbound: Inbound);
+
+    fn link_changed(&self, link: &Arc<Link>, change: LinkChange<'_>);
+
+    /// What a broker says about another peer. It is never signed.
+    fn presence(&self, link: &Arc<Link>, peer: &str, online: bool);
+}
+
+/// Decides whether a caller (the second argument) may be answered on a topic (the first).
+pub type ResponsePolicy = dyn Fn(&str, &str) -> bool + Send + Sync;
+
+/// What a peer tells its transports about itself.
+pub struct HostConfig {
+    pub identity: Identity,
+    /// Whether it takes requests. That decides its subscriptions and how long its session lasts.
+    pub serves: bool,
+    /// Whether it passes on frames that are addressed to others.
+    pub relays: bool,
+    pub limits: Limits,
+    pub key: Option<SigningKey>,
+    /// With one, signatures are required.
+    pub verifier: Option<Verifier>,
+    pub response_policy: Option<Box<ResponsePolicy>>,
+}
+
+impl HostConfig {
+    /// A peer that only calls, without signatures.
+    pub fn new(identity: Identity) -> Self {
+        let limits = Limits::default();
+        Self {
+            identity,
+            serves: false,
+            relays: false,
+            limits,
+            key: None,
+            verifier: None,
+            response_policy: None,
+        }
+    }
+}
+
+pub struct Host {
+    config: HostConfig,
+    receiver: Box<dyn Receiver>,
+    drops: Drops,
+    /// The weight of the frames waiting on all links.
+    pub(crate) queued_bytes: AtomicUsize,
+}
+
+impl Host {
+    pub fn new(config: HostConfig, receiver: impl Receiver) -> Arc<Self> {
+        let (drops, queued_bytes) = Default::default();
+        Arc::new(Self { config, receiver: Box::new(receiver), drops, queued_bytes })
+    }
+
+    pub fn config(&self) -> &HostConfig {
+        &self.config
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.config.identity
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.config.limits
+    }
+
+    pub(crate) fn receiver(&self) -> &dyn Receiver {
+        &*self.receiver
+    }
+
+    /// Counts a dropped frame, and logs it at a bounded rate. `source` is whatever name the frame claims.
+    pub fn drop_frame(&self, source: &str, dropped: &Dropped) {
+        self.drops.count(self.identity().name(), source, dropped);
+    }
+
+    /// How many frames have been dropped for `reason`.
+    pub fn dropped(&self, reason: DropReason) -> u64 {
+        self.drops.total(reason)
+    }
+
+    /// Signs frames that are about to be written, if this peer has a key. Cancelling leaves them unsigned.
+    pub async fn sign(&self, batch: &mut [Outbound]) {
+        let Some(key) = self.config.key.clone() else { return };
+        let timestamp = integer_text(unix_millis());
+        let inputs = batch.iter_mut().map(|outbound| {
+            outbound.frame.timestamp = timestamp.clone();
+            outbound.frame.nonce = new_nonce();
+            signed_input(&outbound.frame).unwrap_or_default()
+        });
+        let signatures = spread::map(inputs.collect(), key.is_slow(), move |input| key.sign(&input)).await;
+        for (outbound, signature) in batch.iter_mut().zip(signatures) {
+            outbound.frame.signature = signature;
+        }
+    }
+}

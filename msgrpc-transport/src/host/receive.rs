@@ -1,0 +1,141 @@
+//! The way in: a frame's shape, then its signature, then the receiver.
+
+use tokio::time::Instant;
+
+use super::{DropReason, Dropped, Host, spread};
+use crate::frame::{Frame, Kind};
+use crate::link::{LinkKind, Route};
+use crate::signing::{Seal, Verifier, unix_millis};
+use crate::topics::{Channel, is_publishable, is_valid_name};
+
+/// Slow signatures are checked this many at a time, so that the first frames are served meanwhile.
+const VERIFIED_AT_ONCE: usize = 32;
+
+/// What is known about who sent a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Proof {
+    /// Only what the frame claims.
+    None,
+    /// Its signature holds. A transport sets this if it has verified a layout of its own.
+    Signature,
+    /// Nothing, and the application has said that this needs no signature.
+    Waived,
+}
+
+/// A frame that has been read, with what only its transport knows.
+#[derive(Debug)]
+pub struct Inbound {
+    pub frame: Box<Frame>,
+    /// The way back.
+    pub route: Route,
+    /// When it was read. Its budget counts from here.
+    pub arrived: Instant,
+    pub proof: Proof,
+    /// A broker kept it for a resumed session.
+    pub from_backlog: bool,
+    /// A broker says that it may have been delivered before.
+    pub redelivered: bool,
+}
+
+impl Inbound {
+    pub fn new(frame: Box<Frame>, route: Route, arrived: Instant) -> Self {
+        Self { frame, route, arrived, proof: Proof::None, from_backlog: false, redelivered: false }
+    }
+}
+
+impl Host {
+    /// Checks the frames of one connection and hands them on in order, leaving `batch` empty.
+    ///
+    /// `on_drop` hears of each frame that is dropped; it is already counted. Cancelling loses frames.
+    pub async fn receive(
+        &self,
+        batch: &mut Vec<Inbound>,
+        mut on_drop: impl FnMut(&Inbound, DropReason) + Send,
+    ) {
+        let mut settle = |inbound: Inbound, verdict: Result<(), Dropped>| match verdict {
+            Ok(()) => self.receiver.frame(inbound),
+            Err(dropped) => {
+                self.drop_frame(&inbound.frame.source, &dropped);
+                on_drop(&inbound, dropped.reason);
+            }
+        };
+        let Some(verifier) = &self.config.verifier else {
+            for inbound in batch.drain(..) {
+                let verdict = self.check_shape(&inbound);
+                settle(inbound, verdict);
+            }
+            return;
+        };
+        while !batch.is_empty() {
+            let count = batch.len().min(VERIFIED_AT_ONCE);
+            let seals: Vec<_> =
+                batch[..count].iter().map(|inbound| self.seal_of(verifier, inbound)).collect();
+            let slow = seals.iter().flatten().flatten().any(|seal| seal.key.is_slow());
+            let checks = spread::map(seals, slow, |seal| seal?.map(|seal| seal.check()).transpose()).await;
+            let now = unix_millis();
+            for (mut inbound, check) in batch.drain(..count).zip(checks) {
+                let verdict = check.and_then(|checked| {
+                    if checked.is_some() {
+                        verifier.admit_frame(&inbound.frame, now)?;
+                        inbound.proof = Proof::Signature;
+                    }
+                    Ok(())
+                });
+                settle(inbound, verdict);
+            }
+            if slow && !batch.is_empty() {
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+
+    /// `None` for a frame that needs no further proof.
+    fn seal_of(&self, verifier: &Verifier, inbound: &Inbound) -> Result<Option<Seal>, Dropped> {
+        self.check_shape(inbound)?;
+        (inbound.proof == Proof::None).then(|| verifier.seal_of(&inbound.frame)).transpose()
+    }
+
+    fn check_shape(&self, inbound: &Inbound) -> Result<(), Dropped> {
+        let frame = &*inbound.frame;
+        if !is_valid_name(&frame.source) {
+            return Err(DropReason::Malformed.because("its source is not a peer name"));
+        }
+        if frame.kind != Kind::Event && frame.correlation.is_empty() {
+            return Err(DropReason::Malformed.because("it has no correlation"));
+        }
+        if !self.is_addressed_here(frame, inbound.route.link().kind()) {
+            return Err(DropReason::Misaddressed.because(format!(
+                "a {} on {:?}",
+                frame.kind.as_str(),
+                frame.topic
+            )));
+        }
+        match frame.response_topic() {
+            Some(topic) if frame.kind.is_request() && !self.allows_response(topic, &frame.source) => {
+                Err(DropReason::ResponseTopic.because(format!("it asks to be answered on {topic:?}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn is_addressed_here(&self, frame: &Frame, link: LinkKind) -> bool {
+        let me = self.identity();
+        if frame.is_hello() {
+            return link != LinkKind::Broker
+                && frame.topic == me.topics().topic(Channel::Presence, &frame.source);
+        }
+        self.config.relays || frame.topic == *me.own_topic(Channel::of(frame.kind))
+    }
+
+    fn allows_response(&self, topic: &str, source: &str) -> bool {
+        is_publishable(topic)
+            && match &self.config.response_policy {
+                Some(policy) => policy(topic, source),
+                // A relay leaves the choice to the server at the far end.
+                None if self.config.relays => true,
+                None => {
+                    self.identity().topics().allows_response(topic, source, self.config.verifier.is_some())
+                }
+            }
+    }
+}

@@ -1,0 +1,49 @@
+//! The bounds on what other peers can make this one hold.
+
+const MIB: usize = 1024 * 1024;
+
+/// Bounds on a peer's memory. Start from the defaults and change what you need; a refusal names its limit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The largest frame sent or received, also after inflating. 16 MiB.
+    pub frame_bytes: usize,
+    /// How deeply a payload may nest arrays and maps. 64; at most 127.
+    pub nesting: usize,
+    /// Requests being served at once, open tickets included. 4096.
+    pub calls_in_flight: usize,
+    /// The size of those requests together. 256 MiB.
+    pub bytes_in_flight: usize,
+    /// Frames waiting to be written, over all connections. One connection may use half. 256 MiB.
+    pub queued_bytes: usize,
+    /// Open connections on each listener. 1024.
+    pub connections: usize,
+    /// Event subscriptions that other peers hold here. One direct connection may use a sixteenth. 16,384.
+    pub subscriptions: usize,
+    /// Events, or progress reports, that one local stream keeps until it is read. 1024.
+    pub stream_items: usize,
+    /// The size of those items together. 32 MiB.
+    pub stream_bytes: usize,
+    /// Names remembered as online on each broker. 65,536.
+    pub known_peers: usize,
+    /// Nonces remembered against replays, over all senders. 1,048,576.
+    pub nonces: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            frame_bytes: 16 * MIB,
+            nesting: 64,
+            calls_in_flight: 4096,
+            bytes_in_flight: 256 * MIB,
+            queued_bytes: 256 * MIB,
+            connections: 1024,
+            subscriptions: 16_384,
+            stream_items: 1024,
+            stream_bytes: 32 * MIB,
+            known_peers: 65_536,
+            nonces: 1 << 20,
+        }
+    }
+}

@@ -1,0 +1,288 @@
+//! A link: the bounded, ordered queue between a peer and one of its connections.
+//!
+//! The peer sends without waiting. The transport takes frames just as it can write them, and that is the
+//! moment at which a call's deadline is checked and it counts as having left.
+
+mod outbound;
+mod queue;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::num::NonZeroU64;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
+
+use tokio::time::Instant;
+
+pub use outbound::{Outbound, Tracker};
+use queue::{Queue, Refusal};
+
+use crate::host::{DropReason, Host};
+use crate::signing::SigningKey;
+use crate::sync::lock;
+
+/// One write holds about this much, so that later frames keep their deadline checks ahead of them.
+const BATCH_BYTES: usize = 256 * 1024;
+/// With slow signatures a batch is short, so that the far end has work while the next is signed.
+const SLOWLY_SIGNED_BATCH: usize = 16;
+
+/// How a link came about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LinkKind {
+    /// To a broker. It reaches many peers, and answers outlive a reconnect.
+    Broker,
+    /// To a listener. It reconnects, but what was asked on one connection is answered only there.
+    Dialled,
+    /// From a listener. It ends with its connection.
+    Accepted,
+}
+
+/// Tells one connection, or one link, from every other in this process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ConnectionId(NonZeroU64);
+
+impl ConnectionId {
+    fn new() -> Self {
+        static ISSUED: AtomicU64 = AtomicU64::new(0);
+        Self(NonZeroU64::MIN.saturating_add(ISSUED.fetch_add(1, Ordering::Relaxed)))
+    }
+}
+
+/// What a receiver hears about a link.
+#[derive(Clone, Copy, Debug)]
+pub enum LinkChange<'a> {
+    Opened,
+    Connected(ConnectionId),
+    /// With the reason.
+    Disconnected(ConnectionId, &'a str),
+    Closed,
+}
+
+/// The way back to whoever sent a frame.
+#[derive(Clone, Debug)]
+pub struct Route {
+    link: Arc<Link>,
+    connection: ConnectionId,
+    /// The transport's own note about the request. It comes back on every answer and event for it.
+    token: u64,
+}
+
+impl Route {
+    pub fn link(&self) -> &Arc<Link> {
+        &self.link
+    }
+
+    pub fn connection(&self) -> ConnectionId {
+        self.connection
+    }
+
+    /// What a subscription lasts for: a broker's link, or a direct connection.
+    pub fn scope(&self) -> ConnectionId {
+        self.link.scope_of(self.connection)
+    }
+
+    #[must_use]
+    pub fn with_token(&self, token: u64) -> Self {
+        Self { token, ..self.clone() }
+    }
+
+    /// Whether frames sent this way can still arrive.
+    pub fn is_open(&self) -> bool {
+        let queue = lock(&self.link.queue);
+        !queue.is_closed()
+            && (self.link.kind == LinkKind::Broker || queue.connection == Some(self.connection))
+    }
+
+    /// Sends an answer or an event back.
+    pub fn send(&self, mut outbound: Outbound) {
+        outbound.token = self.token;
+        if outbound.once || self.link.kind != LinkKind::Broker {
+            outbound.only_on = Some(self.connection);
+        }
+        self.link.send(outbound);
+    }
+}
+
+pub struct Link {
+    host: Arc<Host>,
+    id: ConnectionId,
+    kind: LinkKind,
+    label: String,
+    far_end: Option<String>,
+    queue: Mutex<Queue>,
+}
+
+impl Link {
+    /// `label` names the link in messages, so it must hold no secret. `far_end` is the peer that a direct
+    /// link is known to reach. The link closes when the guard is dropped.
+    pub fn open(host: &Arc<Host>, kind: LinkKind, label: String, far_end: Option<String>) -> OpenLink {
+        let (host, id, queue) = (Arc::clone(host), ConnectionId::new(), Mutex::default());
+        let link = Arc::new(Self { host, id, kind, label, far_end, queue });
+        link.announce(LinkChange::Opened);
+        OpenLink(link)
+    }
+
+    pub fn host(&self) -> &Arc<Host> {
+        &self.host
+    }
+
+    pub fn id(&self) -> ConnectionId {
+        self.id
+    }
+
+    pub fn kind(&self) -> LinkKind {
+        self.kind
+    }
+
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    pub fn far_end(&self) -> Option<&str> {
+        self.far_end.as_deref()
+    }
+
+    pub fn scope_of(&self, connection: ConnectionId) -> ConnectionId {
+        if self.kind == LinkKind::Broker { self.id } else { connection }
+    }
+
+    pub fn is_connected(&self) -> bool {
+        lock(&self.queue).connection.is_some()
+    }
+
+    /// Queues a frame. If there is no room, it is [refused](Self::refuse).
+    pub fn send(&self, outbound: Outbound) {
+        let pushed = lock(&self.queue).push(outbound, &self.host);
+        match pushed {
+            Ok(writer) => writer.into_iter().for_each(std::task::Waker::wake),
+            Err((outbound, refusal)) => self.refuse(outbound, &self.explain(refusal)),
+        }
+    }
+
+    fn explain(&self, refusal: Refusal) -> String {
+        let (label, limits) = (&self.label, self.host.limits());
+        match refusal {
+            Refusal::Gone => format!("the connection with {label} has ended"),
+            Refusal::TooLarge(size) => {
+                format!(
+                    "its {size} bytes exceed the limit of {} for a frame (`Limits::frame_bytes`)",
+                    limits.frame_bytes
+                )
+            }
+            Refusal::Full => format!(
+                "the queue for {label} has used its share of {} bytes (`Limits::queued_bytes`)",
+                limits.queued_bytes
+            ),
+        }
+    }
+
+    /// Gives up on a frame that is known to have reached nobody. A call fails at once, and an answer is
+    /// replaced by a failure that gives the reason.
+    pub fn refuse(&self, mut outbound: Outbound, reason: &str) {
+        if let Some(tracker) = &outbound.tracker {
+            return tracker.refused(reason, outbound.departed);
+        }
+        let message = format!("the answer could not be sent: {reason}");
+        if !self.host.config().relays && !outbound.is_substitute && outbound.frame.become_failure(&message) {
+            (outbound.is_substitute, outbound.departed) = (true, false);
+            return self.send(outbound);
+        }
+        self.host.drop_frame(&outbound.frame.source, &DropReason::Undeliverable.because(reason.to_owned()));
+    }
+
+    /// Waits for frames, and moves up to `most` of them to `batch`, ready to be signed and written at once.
+    /// Cancelling loses nothing.
+    pub async fn take(&self, batch: &mut Vec<Outbound>, most: usize) {
+        std::future::poll_fn(|cx| self.poll_take(cx, batch, most)).await;
+    }
+
+    pub fn poll_take(&self, cx: &mut Context<'_>, batch: &mut Vec<Outbound>, most: usize) -> Poll<()> {
+        let slow = self.host.config().key.as_ref().is_some_and(SigningKey::is_slow);
+        let most = if slow { most.min(SLOWLY_SIGNED_BATCH) } else { most };
+        let before = batch.len();
+        while batch.len() == before {
+            let connection =
+                std::task::ready!(lock(&self.queue).poll_pop(cx, batch, most, BATCH_BYTES, &self.host));
+            let (now, with_expiry) = (Instant::now(), self.kind == LinkKind::Broker);
+            batch
+                .extract_if(before.., |outbound| !outbound.depart(connection, now, with_expiry))
+                .for_each(drop);
+        }
+        Poll::Ready(())
+    }
+
+    /// Whether nothing waits to be taken.
+    pub fn is_idle(&self) -> bool {
+        lock(&self.queue).is_empty()
+    }
+
+    /// Puts frames that a lost connection may not have delivered back at the head of the queue, in their
+    /// order. Those that must not be sent twice are left out.
+    pub fn resend(&self, unconfirmed: impl DoubleEndedIterator<Item = Outbound>) {
+        let mut queue = lock(&self.queue);
+        for mut outbound in unconfirmed.rev().filter(|outbound| !outbound.once) {
+            outbound.departed = false;
+            queue.push_front(outbound, &self.host);
+        }
+    }
+
+    /// A connection is up. Frames read from it take the route that this returns.
+    pub fn connected(self: &Arc<Self>) -> Route {
+        let connection = ConnectionId::new();
+        let writer = lock(&self.queue).connect(connection);
+        writer.into_iter().for_each(std::task::Waker::wake);
+        self.announce(LinkChange::Connected(connection));
+        Route { link: Arc::clone(self), connection, token: 0 }
+    }
+
+    /// The connection is gone. Calls that have not left wait for the next one.
+    pub fn disconnected(self: &Arc<Self>, reason: &str) {
+        let connection = lock(&self.queue).disconnect(&self.host);
+        if let Some(connection) = connection {
+            self.announce(LinkChange::Disconnected(connection, reason));
+        }
+    }
+
+    /// Passes on what a broker says about another peer.
+    pub fn presence(self: &Arc<Self>, peer: &str, online: bool) {
+        if crate::topics::is_valid_name(peer) {
+            self.host.receiver().presence(self, peer, online);
+        }
+    }
+
+    fn announce(self: &Arc<Self>, change: LinkChange<'_>) {
+        self.host.receiver().link_changed(self, change);
+    }
+}
+
+impl fmt::Debug for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Link").field(&self.label).finish()
+    }
+}
+
+/// Keeps a link open. A transport's task owns it, so that the link closes however the task ends.
+#[derive(Debug)]
+pub struct OpenLink(Arc<Link>);
+
+impl std::ops::Deref for OpenLink {
+    type Target = Arc<Link>;
+
+    fn deref(&self) -> &Arc<Link> {
+        &self.0
+    }
+}
+
+impl Drop for OpenLink {
+    fn drop(&mut self) {
+        self.disconnected("the link was closed");
+        let unsent = lock(&self.queue).close(&self.host);
+        let reason = self.explain(Refusal::Gone);
+        for tracker in unsent.into_iter().filter_map(|outbound| outbound.tracker) {
+            tracker.refused(&reason, false);
+        }
+        self.announce(LinkChange::Closed);
+    }
+}

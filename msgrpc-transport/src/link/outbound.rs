@@ -1,0 +1,102 @@
+//! A frame on its way out, and the last check before it leaves.
+
+use std::fmt;
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::ConnectionId;
+use crate::frame::{Answer, Frame, Kind, integer_text};
+
+/// Follows one request on behalf of its caller, who must learn whether it may have run.
+pub trait Tracker: Send + Sync + 'static {
+    /// The request is about to be written. Returns false if its caller has given up, and then it never is.
+    fn depart(&self, connection: ConnectionId) -> bool;
+
+    /// Whether its caller has given up.
+    fn is_abandoned(&self) -> bool;
+
+    /// This copy of the request reached nobody. `departed` says whether [`depart`](Self::depart) let it go.
+    fn refused(&self, reason: &str, departed: bool);
+
+    /// The request left, and no answer will come.
+    fn lost(&self, reason: &str);
+}
+
+pub struct Outbound {
+    pub(crate) frame: Box<Frame>,
+    pub(crate) token: u64,
+    pub(crate) tracker: Option<Arc<dyn Tracker>>,
+    pub(super) deadline: Option<Instant>,
+    /// It must not be sent again after a reconnect.
+    pub(super) once: bool,
+    pub(super) only_on: Option<ConnectionId>,
+    pub(super) departed: bool,
+    /// It stands in for an answer that could not be sent.
+    pub(super) is_substitute: bool,
+    /// What it counts for in its queue.
+    pub(super) weight: usize,
+}
+
+impl Outbound {
+    pub fn new(frame: Box<Frame>) -> Self {
+        let (tracker, deadline, only_on) = (None, None, None);
+        Self {
+            frame,
+            token: 0,
+            tracker,
+            deadline,
+            once: false,
+            only_on,
+            departed: false,
+            is_substitute: false,
+            weight: 0,
+        }
+    }
+
+    /// A request whose time to live is what remains until `deadline` when it is written.
+    pub fn call(frame: Box<Frame>, deadline: Instant, tracker: Arc<dyn Tracker>) -> Self {
+        Self { deadline: Some(deadline), tracker: Some(tracker), ..Self::new(frame) }
+    }
+
+    /// Marks a frame that is not sent again after a reconnect. An answer so marked also leaves only on the
+    /// connection that brought its request.
+    #[must_use]
+    pub fn at_most_once(mut self, once: bool) -> Self {
+        self.once = once;
+        self
+    }
+
+    pub fn frame(&self) -> &Frame {
+        &self.frame
+    }
+
+    /// Whether its receiver can do without it: a gap in events is reported, and progress is only advice.
+    pub(super) fn is_expendable(&self) -> bool {
+        self.frame.kind == Kind::Event || self.frame.as_answer() == Some(Answer::Progress)
+    }
+
+    pub(super) fn is_abandoned(&self) -> bool {
+        self.tracker.as_ref().is_some_and(|tracker| tracker.is_abandoned())
+    }
+
+    /// Returns whether the frame may be written now.
+    pub(super) fn depart(&mut self, connection: ConnectionId, now: Instant, with_expiry: bool) -> bool {
+        if let Some(deadline) = self.deadline {
+            let left = deadline.saturating_duration_since(now).as_millis();
+            if left == 0 {
+                return false;
+            }
+            self.frame.ttl = integer_text(u64::try_from(left).unwrap_or(u64::MAX));
+            self.frame.expiry = with_expiry.then(|| u32::try_from(left.div_ceil(1000)).unwrap_or(u32::MAX));
+        }
+        self.departed = self.tracker.as_ref().is_none_or(|tracker| tracker.depart(connection));
+        self.departed
+    }
+}
+
+impl fmt::Debug for Outbound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Outbound").field(&self.frame).finish()
+    }
+}

@@ -1,0 +1,202 @@
+//! `memory://NAME`: a broker inside the process, for tests without sockets.
+//!
+//! Peers that use the same name meet. It routes by topic, shares requests among replicas and keeps presence,
+//! but holds no sessions.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use futures_util::future::BoxFuture;
+use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
+
+use crate::SetupError;
+use crate::address::Address;
+use crate::frame::Frame;
+use crate::host::{Host, Identity, Inbound};
+use crate::link::{Link, LinkKind, OpenLink, Outbound, Route};
+use crate::sync::lock;
+use crate::topics::Channel;
+use crate::transport::{OwnedTask, Running, Transport};
+
+const BATCH: usize = 64;
+
+static HUBS: Mutex<BTreeMap<String, Vec<Member>>> = Mutex::new(BTreeMap::new());
+
+type Inbox = mpsc::Sender<Delivery>;
+
+enum Delivery {
+    Frame(Box<Frame>, Instant),
+    Presence(String, bool),
+}
+
+struct Member {
+    link: Arc<Link>,
+    inbox: Inbox,
+    takes_requests: bool,
+}
+
+impl Member {
+    fn identity(&self) -> &Identity {
+        self.link.host().identity()
+    }
+
+    fn hears(&self, frame: &Frame) -> bool {
+        *self.identity().own_topic(Channel::of(frame.kind)) == frame.topic
+            && (self.takes_requests || !frame.kind.is_request())
+    }
+
+    fn announces_to(&self, other: &Self) -> bool {
+        self.identity().replica().is_none()
+            && self.identity().topics().prefix() == other.identity().topics().prefix()
+    }
+}
+
+pub(crate) fn transport(address: &Address) -> Result<Box<dyn Transport>, SetupError> {
+    address.allow_options(&[])?;
+    Ok(Box::new(Memory { hub: address.to_string() }))
+}
+
+struct Memory {
+    hub: String,
+}
+
+impl Transport for Memory {
+    fn start(self: Box<Self>, host: Arc<Host>) -> BoxFuture<'static, Result<Box<dyn Running>, SetupError>> {
+        Box::pin(async move {
+            let link = Link::open(&host, LinkKind::Broker, self.hub, None);
+            let (inbox, deliveries) = mpsc::channel(16 * BATCH);
+            let route = link.connected();
+            join(Member { link: Arc::clone(&link), inbox, takes_requests: host.config().serves })?;
+            let busy = watch::Sender::new(false);
+            let writer = OwnedTask::spawn(write(Arc::clone(&link), busy.clone()));
+            let tasks = [writer, OwnedTask::spawn(read(route, deliveries))];
+            Ok(Box::new(Joined { link, busy, _tasks: tasks }) as Box<dyn Running>)
+        })
+    }
+}
+
+fn join(new: Member) -> Result<(), SetupError> {
+    let mut hubs = lock(&HUBS);
+    let members = hubs.entry(new.link.label().to_owned()).or_default();
+    let answers = new.identity().own_topic(Channel::Response);
+    if members.iter().any(|member| member.identity().own_topic(Channel::Response) == answers) {
+        let (name, hub) = (new.identity().name(), new.link.label());
+        return Err(SetupError::new(format!(
+            "{hub} already has a peer named {name:?}: give each its own name"
+        )));
+    }
+    for member in members.iter() {
+        if member.announces_to(&new) {
+            new.link.presence(member.identity().name(), true);
+        }
+        announce(&new, member, true);
+    }
+    members.push(new);
+    Ok(())
+}
+
+/// Through the inbox, so that `offline` follows the frames that were sent before it.
+fn announce(about: &Member, to: &Member, online: bool) {
+    let name = about.identity().name();
+    if about.announces_to(to) && to.inbox.try_send(Delivery::Presence(name.to_string(), online)).is_err() {
+        to.link.presence(name, online);
+    }
+}
+
+fn receivers_of(hub: &str, frame: &Frame) -> Vec<Inbox> {
+    let mut hubs = lock(&HUBS);
+    let Some(members) = hubs.get_mut(hub) else { return Vec::new() };
+    if !frame.kind.is_request() {
+        return members.iter().filter(|it| it.hears(frame)).map(|it| it.inbox.clone()).collect();
+    }
+    // The chosen server moves to the back, so that replicas take turns.
+    let Some(chosen) = members.iter().position(|member| member.hears(frame)) else { return Vec::new() };
+    let inbox = members[chosen].inbox.clone();
+    members[chosen..].rotate_left(1);
+    vec![inbox]
+}
+
+async fn write(link: Arc<Link>, busy: watch::Sender<bool>) {
+    let mut batch: Vec<Outbound> = Vec::new();
+    loop {
+        std::future::poll_fn(|cx| {
+            busy.send_replace(true);
+            let taken = link.poll_take(cx, &mut batch, BATCH);
+            busy.send_replace(taken.is_ready());
+            taken
+        })
+        .await;
+        let sent = Instant::now();
+        link.host().sign(&mut batch).await;
+        for outbound in batch.drain(..) {
+            let mut delivered = !outbound.frame.kind.is_request();
+            for inbox in receivers_of(link.label(), &outbound.frame) {
+                delivered |= inbox.send(Delivery::Frame(outbound.frame.clone(), sent)).await.is_ok();
+            }
+            if !delivered {
+                let reason = format!("nobody on {} serves {:?}", link.label(), outbound.frame.topic);
+                link.refuse(outbound, &reason);
+            }
+        }
+    }
+}
+
+async fn read(route: Route, mut inbox: mpsc::Receiver<Delivery>) {
+    let (link, mut deliveries, mut batch) = (route.link(), Vec::new(), Vec::new());
+    while inbox.recv_many(&mut deliveries, BATCH).await > 0 {
+        for delivery in deliveries.drain(..) {
+            match delivery {
+                Delivery::Frame(frame, sent) => batch.push(Inbound::new(frame, route.clone(), sent)),
+                Delivery::Presence(peer, online) => {
+                    link.host().receive(&mut batch, |_, _| {}).await;
+                    link.presence(&peer, online);
+                }
+            }
+        }
+        link.host().receive(&mut batch, |_, _| {}).await;
+    }
+}
+
+struct Joined {
+    link: OpenLink,
+    /// Whether the writer holds frames that it has not delivered.
+    busy: watch::Sender<bool>,
+    _tasks: [OwnedTask; 2],
+}
+
+impl Running for Joined {
+    fn stop_taking(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            let leave_group = |members: &mut Vec<Member>| {
+                let me = members.iter_mut().find(|member| member.link.id() == self.link.id())?;
+                me.takes_requests &= me.identity().replica().is_none();
+                Some(me.inbox.clone())
+            };
+            let Some(inbox) = lock(&HUBS).get_mut(self.link.label()).and_then(leave_group) else { return };
+            // All the room is free only once everything in the inbox has been read.
+            drop(inbox.reserve_many(inbox.max_capacity()).await);
+        })
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            let _ = self.busy.subscribe().wait_for(|busy| !busy && self.link.is_idle()).await.map(drop);
+        })
+    }
+}
+
+impl Drop for Joined {
+    fn drop(&mut self) {
+        let mut hubs = lock(&HUBS);
+        let Some(members) = hubs.get_mut(self.link.label()) else { return };
+        let Some(position) = members.iter().position(|member| member.link.id() == self.link.id()) else {
+            return;
+        };
+        let me = members.remove(position);
+        members.iter().for_each(|member| announce(&me, member, false));
+        if members.is_empty() {
+            hubs.remove(self.link.label());
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Keys as files: PEM for Ed25519, and the bare secret in `NAME.hmac`.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
+use ed25519_dalek::pkcs8::{
+    DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, KeypairBytes,
+};
+
+use super::keys::{Checker, Signer, SigningKey, TrustedKey};
+use crate::SetupError;
+use crate::topics::check_name;
+
+impl SigningKey {
+    /// Reads a PKCS#8 PEM file, as `openssl genpkey -algorithm ed25519` writes, or a secret from `NAME.hmac`.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, SetupError> {
+        read_key(path.as_ref(), |secret| Self::hmac(secret), Self::from_pem)
+    }
+
+    /// Reads an Ed25519 key in PKCS#8 PEM.
+    pub fn from_pem(pem: &str) -> Result<Self, SetupError> {
+        let key = ed25519_dalek::SigningKey::from_pkcs8_pem(tidy(pem))
+            .map_err(|cause| wrong_pem(pem, "PRIVATE KEY", "`openssl genpkey -algorithm ed25519`", &cause))?;
+        Ok(Self::ed25519(key.as_bytes()))
+    }
+
+    /// The key in PKCS#8 PEM, or `None` for an HMAC secret. Keep it private.
+    pub fn to_pem(&self) -> Option<String> {
+        let Signer::Ed25519(key) = &self.0 else { return None };
+        // Without the public half, which OpenSSL cannot read here.
+        let pem = KeypairBytes { secret_key: key.to_bytes(), public_key: None }.to_pkcs8_pem(LineEnding::LF);
+        Some(pem.ok()?.to_string())
+    }
+}
+
+impl TrustedKey {
+    /// Reads an SPKI PEM file, as `openssl pkey -pubout` writes, or a secret from `NAME.hmac`.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, SetupError> {
+        read_key(path.as_ref(), |secret| Self::hmac(secret), Self::from_pem)
+    }
+
+    /// Reads an Ed25519 public key in SPKI PEM.
+    pub fn from_pem(pem: &str) -> Result<Self, SetupError> {
+        let key = ed25519_dalek::VerifyingKey::from_public_key_pem(tidy(pem))
+            .map_err(|cause| wrong_pem(pem, "PUBLIC KEY", "`openssl pkey -pubout`", &cause))?;
+        Self::ed25519(key.as_bytes())
+    }
+
+    /// The key in SPKI PEM, or `None` for an HMAC secret.
+    pub fn to_pem(&self) -> Option<String> {
+        let Checker::Ed25519(key) = &self.0 else { return None };
+        key.to_public_key_pem(LineEnding::LF).ok()
+    }
+}
+
+/// Every `<peer>.pub` and `<peer>.hmac` in a folder. Other files are left alone.
+pub(super) fn read_folder(folder: &Path) -> Result<HashMap<String, TrustedKey>, SetupError> {
+    let unreadable =
+        |cause| SetupError::new(format!("cannot read the folder of trusted keys {folder:?}: {cause}"));
+    let mut keys = HashMap::new();
+    for entry in std::fs::read_dir(folder).map_err(unreadable)? {
+        let path = entry.map_err(unreadable)?.path();
+        if !has_extension(&path, "pub") && !has_extension(&path, "hmac") {
+            continue;
+        }
+        let peer = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        check_name("peer name", &peer).map_err(|cause| in_file(&path, &cause))?;
+        if keys.insert(peer.clone(), TrustedKey::from_file(&path)?).is_some() {
+            return Err(SetupError::new(format!("{folder:?} holds two keys for {peer:?}: remove one")));
+        }
+    }
+    Ok(keys)
+}
+
+fn read_key<K>(
+    path: &Path,
+    from_secret: fn(&[u8]) -> Result<K, SetupError>,
+    from_pem: fn(&str) -> Result<K, SetupError>,
+) -> Result<K, SetupError> {
+    let bytes = std::fs::read(path).map_err(|cause| in_file(path, &cause))?;
+    let key = if has_extension(path, "hmac") {
+        from_secret(bytes.strip_suffix(b"\r\n").or(bytes.strip_suffix(b"\n")).unwrap_or(&bytes))
+    } else {
+        let text = str::from_utf8(&bytes)
+            .map_err(|_| SetupError::new("it is not UTF-8 text: save it as PEM in UTF-8"));
+        text.and_then(from_pem)
+    };
+    key.map_err(|cause| in_file(path, &cause))
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension))
+}
+
+/// Editors add a byte order mark and blank lines, which the PEM grammar does not allow.
+fn tidy(pem: &str) -> &str {
+    pem.trim_start_matches('\u{feff}').trim()
+}
+
+fn wrong_pem(pem: &str, label: &str, maker: &str, cause: &dyn std::fmt::Display) -> SetupError {
+    let found = if pem.contains(&format!("-----BEGIN {label}-----")) {
+        format!("its {label} is damaged or not Ed25519 ({cause})")
+    } else {
+        format!("it has no line `-----BEGIN {label}-----`")
+    };
+    SetupError::new(format!(
+        "{found}: use a file as {maker} writes, or an HMAC secret in a file named NAME.hmac"
+    ))
+}
+
+fn in_file(path: &Path, cause: &dyn std::fmt::Display) -> SetupError {
+    SetupError::new(format!("cannot use the key file {path:?}: {cause}"))
+}

@@ -1,0 +1,98 @@
+//! The checks on a signed frame, in order: key, signature, freshness, nonce.
+
+use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use smol_str::SmolStr;
+
+use super::replay::{ReplayGuard, Unwelcome};
+use super::{KeyLookup, TrustedKey, signed_input};
+use crate::frame::{Frame, VERSION, plain_integer};
+use crate::host::{DropReason, Dropped};
+use crate::sync::lock;
+
+/// How far a signed frame's timestamp may lie from the receiver's clock, either way.
+pub const DEFAULT_FRESHNESS: Duration = Duration::from_secs(60);
+
+/// A signature with all that is needed to check it, so that another core can.
+pub(crate) struct Seal {
+    pub(crate) key: TrustedKey,
+    pub(crate) input: Vec<u8>,
+    pub(crate) signature: SmolStr,
+}
+
+impl Seal {
+    pub(crate) fn check(&self) -> Result<(), Dropped> {
+        if self.key.verifies(&self.input, &self.signature) {
+            return Ok(());
+        }
+        Err(DropReason::BadSignature.because("the signature does not match the key on file for this sender"))
+    }
+}
+
+/// The trusted keys and the replay guard, shared by all of a peer's transports.
+pub struct Verifier {
+    keys: Box<dyn KeyLookup>,
+    guard: Mutex<ReplayGuard>,
+}
+
+impl Verifier {
+    pub fn new(keys: Box<dyn KeyLookup>, freshness: Duration, nonces: usize) -> Self {
+        let window = u32::try_from(freshness.as_millis()).unwrap_or(u32::MAX);
+        Self { keys, guard: Mutex::new(ReplayGuard::new(window.into(), nonces)) }
+    }
+
+    pub fn trusts(&self, peer: &str) -> bool {
+        self.keys.key_of(peer).is_some()
+    }
+
+    pub(crate) fn key_of(&self, source: &str) -> Result<TrustedKey, Dropped> {
+        self.keys
+            .key_of(source)
+            .ok_or_else(|| DropReason::UnknownSigner.because("no key is on file for this sender"))
+    }
+
+    /// The cheap checks, before any cryptography.
+    pub(crate) fn seal_of(&self, frame: &Frame) -> Result<Seal, Dropped> {
+        if frame.signature.is_empty() || frame.nonce.is_empty() {
+            return Err(DropReason::Unsigned.because("this peer requires signatures"));
+        }
+        if !frame.version.is_empty() && frame.version != VERSION {
+            return Err(DropReason::BadSignature.because("a signed frame must be version 3"));
+        }
+        let key = self.key_of(&frame.source)?;
+        let input = signed_input(frame);
+        let input =
+            input.ok_or_else(|| DropReason::BadSignature.because("the timestamp is not a plain integer"))?;
+        Ok(Seal { key, input, signature: frame.signature.clone() })
+    }
+
+    /// Call this only once the signature holds, or a forgery could use up the genuine frame's nonce.
+    pub(crate) fn admit_frame(&self, frame: &Frame, now: u64) -> Result<(), Dropped> {
+        self.admit(&frame.source, plain_integer(&frame.timestamp).unwrap_or(0), &frame.nonce, now)
+    }
+
+    /// Freshness and the nonce, also for a layout whose signature its transport has checked.
+    pub(crate) fn admit(&self, source: &str, timestamp: u64, nonce: &str, now: u64) -> Result<(), Dropped> {
+        lock(&self.guard).admit(source, timestamp, nonce, now).map_err(|unwelcome| match unwelcome {
+            Unwelcome::Skewed(millis) => DropReason::Stale.because(format!(
+                "it is stamped {} s {} this peer's clock: either clock is skewed, or the frame was held up",
+                millis.unsigned_abs() / 1000,
+                if millis < 0 { "behind" } else { "ahead of" },
+            )),
+            Unwelcome::BeforeMemory => DropReason::Stale
+                .because("it is older than the nonces remembered for this sender (see `Limits::nonces`)"),
+            Unwelcome::Replayed => DropReason::Replayed.because("its nonce has been seen before"),
+        })
+    }
+}
+
+pub(crate) fn new_nonce() -> SmolStr {
+    BASE64_STANDARD.encode(rand::random::<[u8; 16]>()).into()
+}
+
+pub(crate) fn unix_millis() -> u64 {
+    let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    u64::try_from(since_1970.as_millis()).unwrap_or(u64::MAX)
+}

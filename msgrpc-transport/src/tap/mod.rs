@@ -1,0 +1,1 @@
+//! Listening to traffic on a broker.

@@ -1,0 +1,109 @@
+//! TLS for brokers and direct links: the settings here, and rustls behind the `tls` feature.
+
+#[cfg(not(feature = "tls"))]
+mod absent;
+#[cfg(feature = "tls")]
+mod rustls;
+
+use std::fmt;
+use std::path::PathBuf;
+
+#[cfg(not(feature = "tls"))]
+pub(crate) use absent::{Acceptor, Connector};
+#[cfg(feature = "tls")]
+pub(crate) use rustls::{Acceptor, Connector};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+/// A connection of any sort.
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for S {}
+
+/// The certificates of an endpoint, in PEM. Files are read when the peer starts.
+///
+/// | | connecting | listening |
+/// |---|---|---|
+/// | authority | signed the server's certificate; by default, the system's | signed every client's certificate, which is then required |
+/// | identity | is shown if the server asks | is required |
+#[derive(Clone, Default)]
+#[must_use]
+#[cfg_attr(not(feature = "tls"), allow(dead_code))]
+pub struct Tls {
+    authority: Option<Pem>,
+    identity: Option<(Pem, Pem)>,
+    server_name: Option<String>,
+}
+
+#[derive(Clone)]
+#[cfg_attr(not(feature = "tls"), allow(dead_code))]
+enum Pem {
+    File(PathBuf),
+    Bytes(Vec<u8>),
+}
+
+impl Tls {
+    /// No identity, and the system's authorities.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Trusts only the certificate authorities in this file.
+    pub fn ca_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.authority = Some(Pem::File(path.into()));
+        self
+    }
+
+    /// Trusts only these certificate authorities.
+    pub fn ca_pem(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.authority = Some(Pem::Bytes(pem.into()));
+        self
+    }
+
+    /// This end's certificate chain and private key, from files.
+    pub fn identity_files(mut self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        self.identity = Some((Pem::File(certificate.into()), Pem::File(key.into())));
+        self
+    }
+
+    /// This end's certificate chain and private key.
+    pub fn identity_pem(mut self, certificate: impl Into<Vec<u8>>, key: impl Into<Vec<u8>>) -> Self {
+        self.identity = Some((Pem::Bytes(certificate.into()), Pem::Bytes(key.into())));
+        self
+    }
+
+    /// The name that the server's certificate must have, if that is not the URL's host.
+    pub fn server_name(mut self, name: impl Into<String>) -> Self {
+        self.server_name = Some(name.into());
+        self
+    }
+
+    /// Whether a listener with these settings requires certificates of its clients.
+    pub(crate) fn is_mutual(&self) -> bool {
+        self.authority.is_some()
+    }
+}
+
+impl fmt::Debug for Tls {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tls").finish_non_exhaustive()
+    }
+}
+
+/// The verified certificate of the far end of a TLS connection.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Certificate {
+    der: Vec<u8>,
+    names: Vec<String>,
+}
+
+impl Certificate {
+    /// The certificate, in DER.
+    pub fn der(&self) -> &[u8] {
+        &self.der
+    }
+
+    /// Its common names and DNS names. These are the peer names that its holder may use.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(String::as_str)
+    }
+}
