@@ -1,0 +1,152 @@
+//! Makes a [`Service`] from the types of a trait. Only generated code calls this.
+
+use std::any::type_name;
+use std::marker::PhantomData;
+
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::DeserializeOwned;
+
+use super::params::{Param, Params};
+use super::{Event, Method, Semantics, Service, UNTYPED, definitions};
+
+/// Writes the schema of one type, adding the types that it names to the generator.
+pub type Describe = fn(&mut SchemaGenerator) -> Schema;
+
+/// Finds the schema of a type that may have none. In `(&Probe::<T>::NEW).msgrpc_schema()`, method lookup tries
+/// [`WithSchema`] first, and reaches [`WithoutSchema`] only by borrowing once more.
+pub struct Probe<T>(PhantomData<T>);
+
+impl<T> Probe<T> {
+    pub const NEW: Self = Self(PhantomData);
+}
+
+pub trait WithSchema {
+    fn msgrpc_schema(&self) -> Describe;
+}
+
+impl<T: JsonSchema> WithSchema for Probe<T> {
+    fn msgrpc_schema(&self) -> Describe {
+        SchemaGenerator::subschema_for::<T>
+    }
+}
+
+pub trait WithoutSchema {
+    fn msgrpc_schema(&self) -> Describe;
+}
+
+impl<T> WithoutSchema for &Probe<T> {
+    fn msgrpc_schema(&self) -> Describe {
+        |_| json_schema!({ UNTYPED: without_module_paths(type_name::<T>()) })
+    }
+}
+
+fn without_module_paths(name: &str) -> String {
+    name.split_inclusive(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | ':'))
+        .filter_map(|path| path.rsplit("::").next())
+        .collect()
+}
+
+/// Whether an argument of this type can be left out, which the receiver reads as nil.
+pub fn accepts_nil<T: DeserializeOwned>() -> bool {
+    T::deserialize(serde_json::Value::Null).is_ok()
+}
+
+pub struct Argument {
+    pub name: &'static str,
+    pub schema: Describe,
+    pub accepts_nil: bool,
+}
+
+/// What methods and events have in common.
+pub struct Member<'a> {
+    pub name: &'static str,
+    pub docs: &'a [&'a str],
+    pub deprecated: bool,
+    pub arguments: &'a [Argument],
+}
+
+/// How a method runs, and what it answers.
+pub struct Behaviour {
+    pub semantics: Semantics,
+    pub serial: bool,
+    pub deferred: bool,
+    pub result: Describe,
+    pub progress: Option<Describe>,
+    pub error: Describe,
+}
+
+/// serde can read a type differently from how it writes it, so each direction has its own generator.
+pub struct Builder {
+    service: Service,
+    received: SchemaGenerator,
+    sent: SchemaGenerator,
+}
+
+impl Builder {
+    pub fn new(path: &str, version: Option<&str>, docs: &[&str]) -> Self {
+        Self {
+            service: Service {
+                name: path.to_owned(),
+                version: version.map(str::to_owned),
+                doc: doc_text(docs),
+                methods: Vec::new(),
+                events: Vec::new(),
+                definitions: Default::default(),
+            },
+            received: SchemaSettings::draft2020_12().for_deserialize().into_generator(),
+            sent: SchemaSettings::draft2020_12().for_serialize().into_generator(),
+        }
+    }
+
+    pub fn method(&mut self, member: Member<'_>, behaviour: Behaviour) {
+        self.service.methods.push(Method {
+            name: member.name.to_owned(),
+            doc: doc_text(member.docs),
+            deprecated: member.deprecated,
+            semantics: behaviour.semantics,
+            serial: behaviour.serial,
+            deferred: behaviour.deferred,
+            params: params(member.arguments, &mut self.received),
+            result: Some((behaviour.result)(&mut self.sent)),
+            progress: behaviour.progress.map(|describe| describe(&mut self.sent)),
+            // An error without data has the schema that no value matches.
+            error: Some((behaviour.error)(&mut self.sent)).filter(|data| data.as_bool() != Some(false)),
+        });
+    }
+
+    pub fn event(&mut self, member: Member<'_>) {
+        self.service.events.push(Event {
+            name: member.name.to_owned(),
+            doc: doc_text(member.docs),
+            deprecated: member.deprecated,
+            params: params(member.arguments, &mut self.sent),
+        });
+    }
+
+    pub fn finish(mut self) -> Service {
+        let (received, sent) = (self.received.take_definitions(true), self.sent.take_definitions(true));
+        definitions::merge(&mut self.service, received, sent);
+        self.service
+    }
+}
+
+fn params(arguments: &[Argument], generator: &mut SchemaGenerator) -> Params {
+    let required = arguments.iter().rposition(|argument| !argument.accepts_nil).map_or(0, |last| last + 1);
+    let param = |(index, argument): (usize, &Argument)| Param {
+        name: argument.name.to_owned(),
+        schema: Some((argument.schema)(generator)),
+        optional: index >= required,
+    };
+    Params(arguments.iter().enumerate().map(param).collect())
+}
+
+/// Joins doc attributes, less the indentation that all their lines share.
+fn doc_text(attributes: &[&str]) -> Option<String> {
+    let joined = attributes.join("\n");
+    let written = joined.lines().filter(|line| !line.trim().is_empty());
+    let indent = written.map(|line| line.len() - line.trim_start_matches([' ', '\t']).len()).min()?;
+    let lines: Vec<_> =
+        joined.lines().map(|line| line.get(indent..).unwrap_or_default().trim_end()).collect();
+    Some(lines.join("\n").trim_matches('\n').to_owned())
+}

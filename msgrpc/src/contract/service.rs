@@ -1,0 +1,199 @@
+//! One service's methods and events.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Not;
+
+use schemars::Schema;
+use serde::{Deserialize, Serialize};
+
+use super::params::{Param, Params};
+
+/// What running a method twice would do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Semantics {
+    /// It changes nothing: `#[rpc(query)]`.
+    Query,
+    /// Running it twice leaves the same state as running it once: `#[rpc(idempotent)]`.
+    IdempotentCommand,
+    /// It must not run twice. This is assumed of any method that does not say otherwise.
+    #[default]
+    #[serde(other)]
+    NonRepeatableCommand,
+}
+
+impl fmt::Display for Semantics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Query => "query",
+            Self::IdempotentCommand => "idempotent command",
+            Self::NonRepeatableCommand => "non-repeatable command",
+        })
+    }
+}
+
+/// The contract of one service, under one path.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Service {
+    pub(super) name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) version: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) doc: Option<String>,
+    #[serde(default)]
+    pub(super) methods: Vec<Method>,
+    #[serde(default)]
+    pub(super) events: Vec<Event>,
+    #[serde(rename = "$defs", default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) definitions: BTreeMap<String, Schema>,
+}
+
+impl Service {
+    /// The path that it is exposed under.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The same service under another path.
+    #[must_use]
+    pub fn with_name(self, path: impl Into<String>) -> Self {
+        Self { name: path.into(), ..self }
+    }
+
+    /// The contract version, if the service declares one.
+    pub fn version(&self) -> Option<&str> {
+        self.version.as_deref()
+    }
+
+    /// The trait's doc comment.
+    pub fn doc(&self) -> Option<&str> {
+        self.doc.as_deref()
+    }
+
+    /// The methods, in the trait's order.
+    pub fn methods(&self) -> &[Method] {
+        &self.methods
+    }
+
+    /// The events, in the trait's order.
+    pub fn events(&self) -> &[Event] {
+        &self.events
+    }
+
+    /// The named types of this service, which its schemas refer to as `#/$defs/NAME`.
+    pub fn definitions(&self) -> impl Iterator<Item = (&str, &Schema)> {
+        self.definitions.iter().map(|(name, schema)| (name.as_str(), schema))
+    }
+}
+
+/// The contract of one method.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Method {
+    pub(super) name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) doc: Option<String>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(super) deprecated: bool,
+    #[serde(default)]
+    pub(super) semantics: Semantics,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(super) serial: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(super) deferred: bool,
+    #[serde(flatten)]
+    pub(super) params: Params,
+    #[serde(rename = "resultSchema", default, skip_serializing_if = "Option::is_none")]
+    pub(super) result: Option<Schema>,
+    #[serde(rename = "progressSchema", default, skip_serializing_if = "Option::is_none")]
+    pub(super) progress: Option<Schema>,
+    #[serde(rename = "errorSchema", default, skip_serializing_if = "Option::is_none")]
+    pub(super) error: Option<Schema>,
+}
+
+impl Method {
+    /// The name on the wire.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The method's doc comment.
+    pub fn doc(&self) -> Option<&str> {
+        self.doc.as_deref()
+    }
+
+    /// Whether it is marked `#[deprecated]`.
+    pub fn is_deprecated(&self) -> bool {
+        self.deprecated
+    }
+
+    /// What running it twice would do.
+    pub fn semantics(&self) -> Semantics {
+        self.semantics
+    }
+
+    /// Whether it runs one at a time with the instance's other serial methods.
+    pub fn is_serial(&self) -> bool {
+        self.serial
+    }
+
+    /// Whether it answers with a ticket, and gives its result later.
+    pub fn is_deferred(&self) -> bool {
+        self.deferred
+    }
+
+    /// The arguments, in order.
+    pub fn params(&self) -> &[Param] {
+        &self.params.0
+    }
+
+    /// The result, or a ticket's outcome. `None` if the peer publishes no schemas.
+    pub fn result(&self) -> Option<&Schema> {
+        self.result.as_ref()
+    }
+
+    /// The progress reports of a deferred method, if it makes any.
+    pub fn progress(&self) -> Option<&Schema> {
+        self.progress.as_ref()
+    }
+
+    /// The `data` of the method's own errors, if it has an error type.
+    pub fn error(&self) -> Option<&Schema> {
+        self.error.as_ref()
+    }
+}
+
+/// The contract of one event.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub(super) name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) doc: Option<String>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(super) deprecated: bool,
+    #[serde(flatten)]
+    pub(super) params: Params,
+}
+
+impl Event {
+    /// The name on the wire.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The event's doc comment.
+    pub fn doc(&self) -> Option<&str> {
+        self.doc.as_deref()
+    }
+
+    /// Whether it is marked `#[deprecated]`.
+    pub fn is_deprecated(&self) -> bool {
+        self.deprecated
+    }
+
+    /// The arguments, in order.
+    pub fn params(&self) -> &[Param] {
+        &self.params.0
+    }
+}
