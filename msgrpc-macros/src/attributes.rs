@@ -1,0 +1,166 @@
+//! Reads `#[service(...)]`, `#[rpc(...)]`, `#[context]` and `#[progress]`.
+
+use proc_macro2::TokenStream;
+use quote::ToTokens;
+use syn::meta::ParseNestedMeta;
+use syn::parse::Parser;
+use syn::{Attribute, Error, Expr, ExprLit, Lit, LitStr, Meta, Path, Token, parse_quote};
+
+use crate::errors::Errors;
+
+const RPC_KEYS: &str = "`query`, `idempotent`, `serial`, `deferred`, `event` or `name = \"...\"`";
+
+/// Whether this macro consumes the attribute, so that it must not reach the compiler.
+pub fn is_ours(attribute: &Attribute) -> bool {
+    ["rpc", "context", "progress"].iter().any(|name| attribute.path().is_ident(name))
+}
+
+pub struct ServiceOptions {
+    pub name: Option<LitStr>,
+    pub version: Option<Expr>,
+    pub krate: Path,
+}
+
+impl ServiceOptions {
+    pub fn parse(tokens: TokenStream, errors: &mut Errors) -> Self {
+        let (mut name, mut version, mut krate) = (None, None, None);
+        let parser = syn::meta::parser(|key| match key_name(&key).as_str() {
+            "name" => set(&mut name, text(&key, "name = \"plant\"")?, &key),
+            "version" => set(&mut version, version_value(&key)?, &key),
+            "crate" => set(&mut krate, crate_path(&key)?, &key),
+            other => Err(key.error(format!(
+                "unknown key `{other}`; write `name = \"...\"`, `version = \"...\"` or `crate = path`"
+            ))),
+        });
+        errors.check(parser.parse2(tokens));
+        Self { name, version, krate: krate.unwrap_or_else(|| parse_quote!(::msgrpc)) }
+    }
+}
+
+/// The keys of a member's `#[rpc(...)]` attributes. Each flag keeps its tokens, for errors to point at.
+#[derive(Default)]
+pub struct RpcOptions {
+    pub query: Option<Path>,
+    pub idempotent: Option<Path>,
+    pub serial: Option<Path>,
+    pub deferred: Option<Path>,
+    pub event: Option<Path>,
+    pub name: Option<LitStr>,
+}
+
+impl RpcOptions {
+    pub fn parse(attributes: &[Attribute], errors: &mut Errors) -> Self {
+        let mut options = Self::default();
+        for attribute in attributes.iter().filter(|attribute| is_ours(attribute)) {
+            if !attribute.path().is_ident("rpc") {
+                errors.at(attribute, "this attribute marks an argument; move it in front of one");
+            } else if let Meta::List(list) = &attribute.meta {
+                errors.check(list.parse_nested_meta(|key| options.read(&key)));
+            } else {
+                errors.at(attribute, format!("write `#[rpc(...)]` with {RPC_KEYS}, or remove it"));
+            }
+        }
+        options
+    }
+
+    fn read(&mut self, key: &ParseNestedMeta<'_>) -> syn::Result<()> {
+        let name = key_name(key);
+        let flag = match name.as_str() {
+            "query" => &mut self.query,
+            "idempotent" => &mut self.idempotent,
+            "serial" => &mut self.serial,
+            "deferred" => &mut self.deferred,
+            "event" => &mut self.event,
+            "name" => return set(&mut self.name, text(key, "name = \"writeSetpoint\"")?, key),
+            _ => return Err(key.error(format!("unknown key `{name}`; write {RPC_KEYS}"))),
+        };
+        if !key.input.is_empty() && !key.input.peek(Token![,]) {
+            return Err(
+                key.error(format!("`{name}` takes no value; write it alone, with a comma between keys"))
+            );
+        }
+        set(flag, key.path.clone(), key)
+    }
+}
+
+/// Where the value of an argument comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    Wire,
+    Context,
+    Progress,
+}
+
+impl Source {
+    pub fn parse(attributes: &[Attribute], errors: &mut Errors) -> Self {
+        let mut source = Self::Wire;
+        for attribute in attributes.iter().filter(|attribute| is_ours(attribute)) {
+            if attribute.path().is_ident("rpc") || !matches!(attribute.meta, Meta::Path(_)) {
+                errors.at(attribute, "an argument takes only a plain `#[context]` or `#[progress]`");
+            } else if source != Self::Wire {
+                errors.at(attribute, "this argument is already marked; remove one attribute");
+            } else if attribute.path().is_ident("context") {
+                source = Self::Context;
+            } else {
+                source = Self::Progress;
+            }
+        }
+        source
+    }
+}
+
+fn key_name(key: &ParseNestedMeta<'_>) -> String {
+    key.path.to_token_stream().to_string()
+}
+
+fn set<T>(slot: &mut Option<T>, value: T, key: &ParseNestedMeta<'_>) -> syn::Result<()> {
+    match slot.replace(value) {
+        None => Ok(()),
+        Some(_) => Err(key.error(format!("`{}` is given twice; remove one", key_name(key)))),
+    }
+}
+
+/// The expression after `=`, out of the invisible groups that `macro_rules!` puts around it.
+fn value(key: &ParseNestedMeta<'_>, example: &str) -> syn::Result<Expr> {
+    let parsed = key.value().and_then(|value| value.parse());
+    let mut value = parsed.map_err(|_| key.error(format!("this key needs a value; write `{example}`")))?;
+    while let Expr::Group(group) = value {
+        value = *group.expr;
+    }
+    Ok(value)
+}
+
+fn text(key: &ParseNestedMeta<'_>, example: &str) -> syn::Result<LitStr> {
+    wire_text(value(key, example)?, example)
+}
+
+fn wire_text(value: Expr, example: &str) -> syn::Result<LitStr> {
+    let Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) = value else {
+        return Err(Error::new_spanned(value, format!("expected text in quotes; write `{example}`")));
+    };
+    if text.value().is_empty() || text.value().contains(char::is_control) {
+        let message =
+            format!("text that is empty or has control characters cannot travel; write `{example}`");
+        return Err(Error::new_spanned(text, message));
+    }
+    Ok(text)
+}
+
+/// A version may also be a constant or a macro, such as `env!("CARGO_PKG_VERSION")`.
+fn version_value(key: &ParseNestedMeta<'_>) -> syn::Result<Expr> {
+    let example = "version = \"1.2\"";
+    let value = value(key, example)?;
+    if !matches!(value, Expr::Path(_) | Expr::Macro(_)) {
+        wire_text(value.clone(), example)?;
+    }
+    Ok(value)
+}
+
+fn crate_path(key: &ParseNestedMeta<'_>) -> syn::Result<Path> {
+    let example = "crate = ::my_msgrpc";
+    match value(key, example)? {
+        Expr::Path(path) => Ok(path.path),
+        Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) => text.parse(),
+        other => Err(Error::new_spanned(other, format!("expected the path of msgrpc; write `{example}`"))),
+    }
+}

@@ -1,0 +1,83 @@
+//! What the macro knows of a service. Parsing fills it in; validation and the renderers only read it.
+
+use proc_macro2::Span;
+use syn::{Attribute, Expr, Ident, ItemTrait, PatType, Path, ReturnType, TraitItemFn, Type};
+
+use crate::attributes::{RpcOptions, Source};
+
+pub struct Service<'a> {
+    pub item: &'a ItemTrait,
+    /// The path of the `msgrpc` crate.
+    pub krate: Path,
+    pub path: WireName,
+    pub version: Option<Expr>,
+    pub members: Vec<Member<'a>>,
+    pub client: Ident,
+    pub server: Ident,
+    pub emitter: Ident,
+}
+
+impl<'a> Service<'a> {
+    pub fn methods(&self) -> impl Iterator<Item = &Member<'a>> {
+        self.members.iter().filter(|member| !member.is_event())
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = &Member<'a>> {
+        self.members.iter().filter(|member| member.is_event())
+    }
+
+    pub fn has_events(&self) -> bool {
+        self.events().next().is_some()
+    }
+}
+
+/// A name as it travels, and the tokens that it comes from.
+pub struct WireName {
+    pub text: String,
+    pub span: Span,
+}
+
+/// A method or an event.
+pub struct Member<'a> {
+    pub item: &'a TraitItemFn,
+    pub name: WireName,
+    pub options: RpcOptions,
+    /// Every argument but `self`.
+    pub arguments: Vec<Argument<'a>>,
+    /// Whether an attribute was misspelt. What was meant is then unknown, so nothing more is checked.
+    pub unclear: bool,
+}
+
+impl<'a> Member<'a> {
+    pub fn ident(&self) -> &Ident {
+        &self.item.sig.ident
+    }
+
+    pub fn is_event(&self) -> bool {
+        self.options.event.is_some()
+    }
+
+    pub fn arguments_from(&self, source: Source) -> impl Iterator<Item = &Argument<'a>> {
+        self.arguments.iter().filter(move |argument| argument.source == source)
+    }
+
+    pub fn output(&self) -> Option<&Type> {
+        match &self.item.sig.output {
+            ReturnType::Default => None,
+            ReturnType::Type(_, output) => Some(output),
+        }
+    }
+}
+
+pub struct Argument<'a> {
+    pub item: &'a PatType,
+    /// The user's name for it, or a made-up one where the user wrote a pattern.
+    pub ident: Ident,
+    /// Its name in the contract and in error messages.
+    pub name: String,
+    pub source: Source,
+}
+
+pub fn is_deprecated(attributes: &[Attribute]) -> bool {
+    attributes.iter().any(|attribute| attribute.path().is_ident("deprecated"))
+}

@@ -1,0 +1,81 @@
+//! Builds the model from the user's trait, and chooses the names.
+
+use std::collections::HashSet;
+
+use heck::ToLowerCamelCase;
+use proc_macro2::Span;
+use quote::format_ident;
+use syn::ext::IdentExt;
+use syn::{FnArg, Ident, ItemTrait, LitStr, Pat, TraitItem, TraitItemFn};
+
+use crate::attributes::{RpcOptions, ServiceOptions, Source};
+use crate::errors::Errors;
+use crate::model::{Argument, Member, Service, WireName};
+
+pub fn service<'a>(item: &'a ItemTrait, options: ServiceOptions, errors: &mut Errors) -> Service<'a> {
+    let functions = item.items.iter().filter_map(|item| match item {
+        TraitItem::Fn(function) => Some(function),
+        _ => None,
+    });
+    // Editors jump to the trait's name, while lints know that the type is generated.
+    let span = Span::call_site().located_at(item.ident.span());
+    let companion = |suffix: &str| format_ident!("{}{suffix}", item.ident, span = span);
+    Service {
+        item,
+        krate: options.krate,
+        path: wire_name(options.name.as_ref(), &item.ident),
+        version: options.version,
+        members: functions.map(|function| member(function, errors)).collect(),
+        client: companion("Client"),
+        server: companion("Server"),
+        emitter: companion("Events"),
+    }
+}
+
+fn member<'a>(item: &'a TraitItemFn, errors: &mut Errors) -> Member<'a> {
+    let earlier_errors = errors.count();
+    let options = RpcOptions::parse(&item.attrs, errors);
+    let arguments = arguments(item, errors);
+    Member {
+        item,
+        name: wire_name(options.name.as_ref(), &item.sig.ident),
+        options,
+        arguments,
+        unclear: errors.count() > earlier_errors,
+    }
+}
+
+fn arguments<'a>(function: &'a TraitItemFn, errors: &mut Errors) -> Vec<Argument<'a>> {
+    let mut arguments = Vec::new();
+    let mut names = HashSet::new();
+    for input in &function.sig.inputs {
+        let FnArg::Typed(item) = input else { continue };
+        let source = Source::parse(&item.attrs, errors);
+        let position = names.len() + 1;
+        let ident = match &*item.pat {
+            Pat::Ident(binding) => binding.ident.clone(),
+            _ => format_ident!("arg{}", arguments.len() + 1, span = Span::mixed_site()),
+        };
+        let mut name = camel_case(&ident);
+        if name.is_empty() || !matches!(*item.pat, Pat::Ident(_)) {
+            name = format!("arg{position}");
+        }
+        // `_a` and `a` share a camelCase form, and generated clients need the names to differ.
+        while source == Source::Wire && !names.insert(name.clone()) {
+            name += &position.to_string();
+        }
+        arguments.push(Argument { item, ident, name, source });
+    }
+    arguments
+}
+
+fn wire_name(given: Option<&LitStr>, ident: &Ident) -> WireName {
+    match given {
+        Some(name) => WireName { text: name.value(), span: name.span() },
+        None => WireName { text: camel_case(ident), span: ident.span() },
+    }
+}
+
+fn camel_case(ident: &Ident) -> String {
+    ident.unraw().to_string().to_lower_camel_case()
+}

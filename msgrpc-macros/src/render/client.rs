@@ -1,0 +1,90 @@
+//! The typed client. Its only inherent functions are the user's, so that any name is free for a method.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use super::contract;
+use super::shared::local;
+use crate::attributes::Source;
+use crate::model::{Member, Service};
+
+pub fn render(service: &Service<'_>) -> TokenStream {
+    let Service { krate, client, .. } = service;
+    let (rt, lints, path) = (service.runtime(), service.lints(), &service.path.text);
+    let doc = format!("Calls a remote `{}` service. Get one from `Peer::client`.", service.item.ident);
+    let declaration = service.wrapper(client, &doc, &quote!(#rt::Stub));
+    let version = match &service.version {
+        Some(version) => quote!(Some(#version)),
+        None => quote!(None),
+    };
+    let contract = contract::render(service);
+    let calls = service.methods().map(|method| call(service, method));
+    let subscriptions = service.events().map(|event| subscription(service, event));
+    let stub = local("stub");
+    quote! {
+        #[derive(::core::clone::Clone, ::core::fmt::Debug)]
+        #declaration
+
+        #lints
+        impl #krate::Client for #client {
+            const PATH: &'static ::core::primitive::str = #path;
+            const VERSION: ::core::option::Option<&'static ::core::primitive::str> =
+                ::core::option::Option::#version;
+
+            fn from_stub(#stub: #rt::Stub) -> Self {
+                Self(#stub)
+            }
+
+            fn contract() -> #krate::contract::Service {
+                #contract
+            }
+        }
+
+        #lints
+        impl #client {
+            #(#calls)*
+            #(#subscriptions)*
+        }
+    }
+}
+
+fn call(service: &Service<'_>, method: &Member<'_>) -> TokenStream {
+    let (krate, rt, ident, output) = (&service.krate, service.runtime(), method.ident(), method.output());
+    let attributes = method.inherited_attributes(&format!("Calls `{ident}`."));
+    let (parameters, arguments) = (method.parameters(), method.argument_list(&rt));
+    let descriptor = method.descriptor(service);
+    let (value, error) = (quote!(<#output as #rt::Returns>::Value), quote!(<#output as #rt::Returns>::Error));
+    let (answer, call) = if method.options.deferred.is_some() {
+        let progress = method.progress().unwrap_or_else(|| quote!(()));
+        (quote!(#krate::Ticket<#progress, #value, #error>), quote!(call_deferred::<#progress, #output>))
+    } else {
+        (value, quote!(call::<#output>))
+    };
+    quote! {
+        #attributes
+        pub fn #ident(&self, #parameters) -> #krate::Call<#answer, #error> {
+            self.0.#call(#descriptor, #arguments)
+        }
+    }
+}
+
+fn subscription(service: &Service<'_>, event: &Member<'_>) -> TokenStream {
+    let (krate, rt, ident, name) = (&service.krate, service.runtime(), event.ident(), &event.name.text);
+    let attributes = event.inherited_attributes(&format!("Subscribes to `{ident}`."));
+    let arguments = local("__arguments");
+    let item = one_or_tuple(&event.arguments_from(Source::Wire).map(|a| &a.item.ty).collect::<Vec<_>>());
+    let decoded = one_or_tuple(&event.decoded_arguments(&arguments));
+    quote! {
+        #attributes
+        pub fn #ident(&self) -> #krate::Subscribe<#item> {
+            self.0.subscribe(#name, |#arguments: &mut #rt::Arguments| ::core::result::Result::Ok(#decoded))
+        }
+    }
+}
+
+fn one_or_tuple(parts: &[impl quote::ToTokens]) -> TokenStream {
+    match parts {
+        [only] => quote!(#only),
+        _ => quote!((#(#parts),*)),
+    }
+}

@@ -1,0 +1,71 @@
+//! The body of the function that describes the service.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+
+use super::shared::{allowed_lints, docs, local};
+use crate::attributes::Source;
+use crate::model::{Member, Service, is_deprecated};
+
+pub fn render(service: &Service<'_>) -> TokenStream {
+    let (krate, builder) = (&service.krate, local("__builder"));
+    let module = quote!(#krate::contract::builder);
+    let docs = docs(&service.item.attrs);
+    let additions = service.members.iter().map(|member| {
+        let (lints, common) = (allowed_lints(&member.item.attrs), common(&module, member));
+        if member.is_event() {
+            quote!(#lints #builder.event(#common);)
+        } else {
+            let behaviour = behaviour(service, &module, member);
+            quote!(#lints #builder.method(#common, #behaviour);)
+        }
+    });
+    quote! {
+        use #module::{WithSchema as _, WithoutSchema as _};
+        let mut #builder = #module::Builder::new(
+            <Self as #krate::Client>::PATH,
+            <Self as #krate::Client>::VERSION,
+            &[#(#docs),*],
+        );
+        #(#additions)*
+        #builder.finish()
+    }
+}
+
+fn common(module: &TokenStream, member: &Member<'_>) -> TokenStream {
+    let (name, attributes) = (&member.name.text, &member.item.attrs);
+    let (docs, deprecated) = (docs(attributes), is_deprecated(attributes));
+    let arguments = member.arguments_from(Source::Wire).map(|argument| {
+        let (name, ty) = (&argument.name, &argument.item.ty);
+        let schema = schema(module, ty);
+        quote!(#module::Argument { name: #name, schema: #schema, accepts_nil: #module::accepts_nil::<#ty>() })
+    });
+    quote! {
+        #module::Member { name: #name, docs: &[#(#docs),*], deprecated: #deprecated, arguments: &[#(#arguments),*] }
+    }
+}
+
+fn behaviour(service: &Service<'_>, module: &TokenStream, method: &Member<'_>) -> TokenStream {
+    let (rt, output, semantics) = (service.runtime(), method.output(), method.semantics(service));
+    let (serial, deferred) = (method.options.serial.is_some(), method.options.deferred.is_some());
+    let result = schema(module, quote!(<#output as #rt::Returns>::Value));
+    let error = schema(module, quote!(<#output as #rt::Returns>::Data));
+    let progress = match method.progress().map(|progress| schema(module, progress)) {
+        Some(schema) => quote!(Some(#schema)),
+        None => quote!(None),
+    };
+    quote! {
+        #module::Behaviour {
+            semantics: #semantics,
+            serial: #serial,
+            deferred: #deferred,
+            result: #result,
+            progress: ::core::option::Option::#progress,
+            error: #error,
+        }
+    }
+}
+
+fn schema(module: &TokenStream, ty: impl ToTokens) -> TokenStream {
+    quote!((&#module::Probe::<#ty>::NEW).msgrpc_schema())
+}

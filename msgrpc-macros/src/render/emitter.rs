@@ -1,0 +1,55 @@
+//! The handle through which a server emits the trait's events.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::ext::IdentExt;
+
+use crate::model::Service;
+
+pub fn render(service: &Service<'_>) -> TokenStream {
+    if !service.has_events() {
+        return TokenStream::new();
+    }
+    let Service { emitter, server, .. } = service;
+    let (rt, lints, name) = (service.runtime(), service.lints(), &service.item.ident);
+    let doc = format!("Emits the events of `{name}`. Give a clone to [`{server}::events`].");
+    let declaration = service.wrapper(emitter, &doc, &quote!(#rt::Emitter));
+    // An event named `new` takes the name, and `Default` remains.
+    let constructor = service.events().all(|event| event.ident().unraw() != "new").then(|| {
+        quote! {
+            /// An emitter with no subscribers yet.
+            #[must_use]
+            pub fn new() -> Self {
+                ::core::default::Default::default()
+            }
+        }
+    });
+    let emits = service.events().map(|event| {
+        let (ident, name) = (event.ident(), &event.name.text);
+        let attributes = event.inherited_attributes(&format!("Emits `{ident}`."));
+        let (parameters, arguments) = (event.parameters(), event.argument_list(&rt));
+        quote! {
+            #attributes
+            pub fn #ident(&self, #parameters) {
+                self.0.emit(#name, #arguments)
+            }
+        }
+    });
+    quote! {
+        #[derive(::core::clone::Clone, ::core::fmt::Debug)]
+        #declaration
+
+        #lints
+        impl ::core::default::Default for #emitter {
+            fn default() -> Self {
+                Self(#rt::Emitter::new())
+            }
+        }
+
+        #lints
+        impl #emitter {
+            #constructor
+            #(#emits)*
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Fragments that several renderers need.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote};
+use syn::{Attribute, GenericArgument, Ident, Meta, PathArguments, Type};
+
+use crate::attributes::Source;
+use crate::model::{Member, Service, is_deprecated};
+
+/// A variable of the macro's own, which no name of the user's can clash with.
+pub fn local(name: &str) -> Ident {
+    Ident::new(name, Span::mixed_site())
+}
+
+impl Service<'_> {
+    /// The module through which generated code enters the runtime.
+    pub(super) fn runtime(&self) -> TokenStream {
+        let krate = &self.krate;
+        quote!(#krate::__private)
+    }
+
+    /// Declares one of the generated types, as a wrapper around a type of the runtime.
+    pub(super) fn wrapper(&self, name: &Ident, doc: &str, inner: &TokenStream) -> TokenStream {
+        let (visibility, lints) = (&self.item.vis, self.lints());
+        let inherited = self.item.attrs.iter().filter(|attribute| match &attribute.meta {
+            Meta::List(list) if list.path.is_ident("doc") => list.tokens.to_string() == "hidden",
+            meta => meta.path().is_ident("deprecated"),
+        });
+        quote! {
+            #[doc = #doc]
+            #(#inherited)*
+            #lints
+            #visibility struct #name(#inner);
+        }
+    }
+
+    /// The lint levels of each generated item. A program may use only one side of a service, and the
+    /// generated code has to name whatever is deprecated.
+    pub(super) fn lints(&self) -> TokenStream {
+        let attributes = self.members.iter().map(|member| &member.item.attrs).chain([&self.item.attrs]);
+        let deprecated = attributes.into_iter().any(|list| is_deprecated(list)).then(|| quote!(deprecated));
+        let allowed = allowed_lints(&self.item.attrs);
+        quote!(#[allow(dead_code, #deprecated)] #allowed)
+    }
+}
+
+/// The lints that the user silenced. They are only allowed on generated code, where they may not fire.
+pub fn allowed_lints(attributes: &[Attribute]) -> TokenStream {
+    let lists = attributes.iter().filter_map(|attribute| attribute.meta.require_list().ok());
+    let silenced = lists.filter(|list| list.path.is_ident("allow") || list.path.is_ident("expect"));
+    let lints = silenced.map(|list| &list.tokens);
+    quote!(#(#[allow(#lints)])*)
+}
+
+/// The text of each doc attribute, which may be a macro call such as `include_str!`.
+pub fn docs(attributes: &[Attribute]) -> Vec<&syn::Expr> {
+    let pairs = attributes.iter().filter_map(|attribute| attribute.meta.require_name_value().ok());
+    pairs.filter(|pair| pair.path.is_ident("doc")).map(|pair| &pair.value).collect()
+}
+
+impl Member<'_> {
+    /// The attributes of a generated function that stands for this member.
+    pub(super) fn inherited_attributes(&self, default_doc: &str) -> TokenStream {
+        let attributes = &self.item.attrs;
+        let kept = attributes.iter().filter(|a| a.path().is_ident("doc") || a.path().is_ident("deprecated"));
+        let default_doc = docs(attributes).is_empty().then(|| quote!(#[doc = #default_doc]));
+        let lints = allowed_lints(attributes);
+        quote!(#default_doc #(#kept)* #lints)
+    }
+
+    /// The parameters of a generated function that sends this member's arguments.
+    pub(super) fn parameters(&self) -> TokenStream {
+        let parameters = self.arguments_from(Source::Wire).map(|argument| {
+            let (ident, ty, lints) =
+                (&argument.ident, &argument.item.ty, allowed_lints(&argument.item.attrs));
+            quote!(#lints #ident: #ty)
+        });
+        quote!(#(#parameters),*)
+    }
+
+    /// An expression that encodes those parameters.
+    pub(super) fn argument_list(&self, rt: &TokenStream) -> TokenStream {
+        let pushes = self.arguments_from(Source::Wire).map(|argument| {
+            let (name, ident) = (&argument.name, &argument.ident);
+            quote!(.push(#name, &#ident))
+        });
+        quote!(#rt::ArgumentList::new() #(#pushes)*)
+    }
+
+    /// An expression for each argument that decodes it from `arguments`.
+    pub(super) fn decoded_arguments(&self, arguments: &Ident) -> Vec<TokenStream> {
+        let decoded = self.arguments_from(Source::Wire).map(|argument| {
+            let (name, ty) = (&argument.name, &argument.item.ty);
+            quote!(#arguments.next::<#ty>(#name)?)
+        });
+        decoded.collect()
+    }
+
+    pub(super) fn semantics(&self, service: &Service<'_>) -> TokenStream {
+        let krate = &service.krate;
+        let variant = match (&self.options.query, &self.options.idempotent) {
+            (Some(_), _) => quote!(Query),
+            (None, Some(_)) => quote!(IdempotentCommand),
+            (None, None) => quote!(NonRepeatableCommand),
+        };
+        quote!(#krate::contract::Semantics::#variant)
+    }
+
+    /// What the runtime needs to know of a method, on both sides.
+    pub(super) fn descriptor(&self, service: &Service<'_>) -> TokenStream {
+        let (rt, name, semantics) = (service.runtime(), &self.name.text, self.semantics(service));
+        let (serial, deferred) = (self.options.serial.is_some(), self.options.deferred.is_some());
+        quote!(#rt::Method { name: #name, semantics: #semantics, serial: #serial, deferred: #deferred })
+    }
+
+    /// The type of the method's progress reports, if it makes any.
+    pub(super) fn progress(&self) -> Option<TokenStream> {
+        let Type::Path(ty) = crate::types::bare(&self.arguments_from(Source::Progress).next()?.item.ty)
+        else {
+            return None;
+        };
+        let PathArguments::AngleBracketed(generics) = &ty.path.segments.last()?.arguments else {
+            return None;
+        };
+        generics.args.first().map(GenericArgument::to_token_stream)
+    }
+}

@@ -1,0 +1,68 @@
+//! Finds types that can be seen not to travel from their spelling alone. The compiler checks the rest.
+
+use quote::ToTokens;
+use syn::visit::{self, Visit};
+use syn::{Error, Lifetime, Path, Type};
+
+/// Refuses the first part of `ty` that is borrowed or that names no single type.
+pub fn check_owned(ty: &Type) -> syn::Result<()> {
+    let mut search = Search(None);
+    search.visit_type(ty);
+    search.0.map_or(Ok(()), Err)
+}
+
+/// The type inside any parentheses, including the invisible ones of `macro_rules!`.
+pub fn bare(ty: &Type) -> &Type {
+    match ty {
+        Type::Group(group) => bare(&group.elem),
+        Type::Paren(paren) => bare(&paren.elem),
+        other => other,
+    }
+}
+
+/// Whether `ty` is a path that ends in `name`. Aliases defeat this, so it serves only to improve a message.
+pub fn is_named(ty: &Type, name: &str) -> bool {
+    matches!(bare(ty), Type::Path(ty) if ty.path.segments.last().is_some_and(|last| last.ident == name))
+}
+
+struct Search(Option<Error>);
+
+impl Search {
+    fn refuse(&mut self, tokens: impl ToTokens, message: &str) {
+        self.0.get_or_insert_with(|| Error::new_spanned(tokens, message));
+    }
+}
+
+impl Visit<'_> for Search {
+    fn visit_type(&mut self, ty: &Type) {
+        match ty {
+            Type::Reference(reference) => {
+                let advice = match bare(&reference.elem) {
+                    inner if is_named(inner, "str") => "write `String`",
+                    inner if is_named(inner, "Context") => {
+                        "for the call's context, put `#[context]` in front of the argument"
+                    }
+                    Type::Slice(slice) if is_named(&slice.elem, "u8") => "write `msgrpc::Bytes`",
+                    Type::Slice(_) => "write a `Vec`",
+                    _ => "write the owned type",
+                };
+                self.refuse(ty, &format!("a reference cannot travel; {advice}"));
+            }
+            Type::ImplTrait(_) => self.refuse(ty, "`impl Trait` cannot travel; write a concrete type"),
+            _ => visit::visit_type(self, ty),
+        }
+    }
+
+    fn visit_lifetime(&mut self, lifetime: &Lifetime) {
+        if lifetime.ident != "static" {
+            self.refuse(lifetime, "a type that borrows cannot travel; write one that owns its data");
+        }
+    }
+
+    fn visit_path(&mut self, path: &Path) {
+        if path.segments.first().is_some_and(|first| first.ident == "Self") {
+            self.refuse(path, "callers cannot know what `Self` is; write a concrete type");
+        }
+        visit::visit_path(self, path);
+    }
+}
