@@ -1,1 +1,84 @@
-//! Values and their encodings.
+//! Turns values into payloads and back.
+//!
+//! Inside a peer every payload is MsgPack, so there is one set of rules for what fits a type. `json`
+//! transcodes at the edge, `encode` and `decode` meet serde, `arguments` handles a call's values one by one,
+//! and `fingerprint` recognises a repeated command. `binary` and `value` hold the two types that users see.
+
+mod arguments;
+mod binary;
+mod decode;
+mod encode;
+mod error;
+mod fingerprint;
+mod json;
+mod scalar;
+mod timestamp;
+mod value;
+mod writer;
+
+use msgrpc_transport::Encoding;
+use msgrpc_transport::msgpack::Reader;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use arguments::{ArgumentList, Arguments};
+pub use binary::Bytes;
+pub use decode::decode;
+pub use encode::encode;
+pub use error::CodecError;
+pub use fingerprint::fingerprint;
+pub use value::Value;
+
+/// The deepest nesting that is read, whatever limit is configured, because serde recurses on the stack.
+pub const MAX_DEPTH: usize = 256;
+
+const NIL: &[u8] = &[0xc0];
+
+/// A type that can be an argument, a result or an event's value.
+///
+/// Every owned type with serde's `Serialize` and `Deserialize` has it; there is nothing to implement.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be sent between peers",
+    label = "this type must be owned, `Send`, `Serialize` and `Deserialize`",
+    note = "add `#[derive(serde::Serialize, serde::Deserialize)]`, and use `String` for `&str` and `Vec<T>` for `&[T]`"
+)]
+pub trait Wire: Serialize + DeserializeOwned + Send + 'static {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + DeserializeOwned + Send + 'static> Wire for T {}
+
+/// Checks a received payload and gives it as MsgPack that holds exactly one value. An empty payload is nil.
+pub fn from_wire(
+    payload: bytes::Bytes,
+    encoding: Encoding,
+    max_depth: usize,
+) -> Result<bytes::Bytes, CodecError> {
+    if payload.is_empty() {
+        return Ok(bytes::Bytes::from_static(NIL));
+    }
+    if encoding == Encoding::Json {
+        return json::to_msgpack(&payload, max_depth);
+    }
+    let mut reader = Reader::new(&payload);
+    reader.checked_value(max_depth.min(MAX_DEPTH))?;
+    expect_end(&reader)?;
+    Ok(payload)
+}
+
+/// Gives a MsgPack value as a payload in `encoding`.
+pub fn to_wire(msgpack: bytes::Bytes, encoding: Encoding) -> Result<bytes::Bytes, CodecError> {
+    if encoding == Encoding::Json { json::from_msgpack(or_nil(&msgpack)) } else { Ok(msgpack) }
+}
+
+fn or_nil(msgpack: &[u8]) -> &[u8] {
+    if msgpack.is_empty() { NIL } else { msgpack }
+}
+
+fn expect_end(reader: &Reader<'_>) -> Result<(), CodecError> {
+    match reader.rest().len() {
+        0 => Ok(()),
+        extra => Err(CodecError::new(format_args!(
+            "the MsgPack value is followed by {extra} more byte(s); send one value, and label JSON as JSON"
+        ))),
+    }
+}

@@ -1,0 +1,111 @@
+//! The values of a call or an event, taken apart and put together one by one.
+
+use msgrpc_transport::msgpack::{Reader, Token};
+use serde::Serialize;
+
+use super::writer::{Open, Writer};
+use super::{CodecError, NIL, Wire, decode, encode, or_nil, scalar};
+
+/// Received arguments that are waiting to be decoded.
+#[derive(Debug)]
+pub struct Arguments {
+    msgpack: bytes::Bytes,
+    /// How many bytes at the end of `msgpack` are not decoded yet.
+    unread: usize,
+    given: usize,
+    taken: usize,
+}
+
+impl Arguments {
+    /// Takes a MsgPack array. Nil means no arguments.
+    pub fn new(msgpack: bytes::Bytes) -> Result<Self, CodecError> {
+        let mut reader = Reader::new(or_nil(&msgpack));
+        let given = match reader.token()? {
+            Token::Nil => 0,
+            Token::Array(len) => len,
+            other => return Err(scalar::mismatch(other, &"an array of arguments")),
+        };
+        Ok(Self { unread: reader.rest().len(), msgpack, given, taken: 0 })
+    }
+
+    /// Decodes the next argument. One that was left out decodes as nil, so an `Option` becomes `None`.
+    pub fn next<T: Wire>(&mut self, name: &str) -> Result<T, CodecError> {
+        let value = if self.taken < self.given {
+            let mut reader = self.reader();
+            let value = decode::next(&mut reader).map_err(|error| error.in_argument(name))?;
+            self.unread = reader.rest().len();
+            value
+        } else {
+            decode::next(&mut Reader::new(NIL))
+                .map_err(|_| CodecError::new(format_args!("argument `{name}` is missing")))?
+        };
+        self.taken += 1;
+        Ok(value)
+    }
+
+    /// Refuses any arguments that are left, unless they are all nil.
+    pub fn finish(&mut self) -> Result<(), CodecError> {
+        let Self { given, taken, .. } = *self;
+        let mut reader = self.reader();
+        if (taken..given).all(|_| reader.token() == Ok(Token::Nil)) {
+            Ok(())
+        } else {
+            Err(CodecError::new(format_args!("too many arguments: got {given}, expected at most {taken}")))
+        }
+    }
+
+    #[inline]
+    fn reader(&self) -> Reader<'_> {
+        Reader::new(&self.msgpack[self.msgpack.len() - self.unread..])
+    }
+}
+
+/// Arguments that are being encoded.
+#[derive(Debug)]
+#[must_use]
+pub struct ArgumentList {
+    writer: Writer,
+    array: Result<Open, CodecError>,
+    trailing_nils: usize,
+}
+
+impl ArgumentList {
+    /// Starts with no arguments.
+    pub fn new() -> Self {
+        let mut writer = Writer::new();
+        Self { array: writer.open(Token::Array, 0), writer, trailing_nils: 0 }
+    }
+
+    /// Adds an argument. The first one that cannot be encoded is reported at the end.
+    pub fn push<T: Serialize + ?Sized>(mut self, name: &str, value: &T) -> Self {
+        let Ok(array) = &mut self.array else { return self };
+        let start = self.writer.out.len();
+        array.count += 1;
+        if let Err(error) = encode::append(&mut self.writer, value) {
+            self.array = Err(error.in_argument(name));
+        }
+        self.trailing_nils = if self.writer.out[start..] == *NIL { self.trailing_nils + 1 } else { 0 };
+        self
+    }
+
+    /// Gives every argument, as an event carries them.
+    pub fn finish(mut self) -> Result<bytes::Bytes, CodecError> {
+        self.writer.close(self.array?)?;
+        Ok(self.writer.finish())
+    }
+
+    /// Leaves out trailing nils, so that a server from before an optional argument existed accepts the call.
+    pub fn finish_call(mut self) -> Result<bytes::Bytes, CodecError> {
+        if let Ok(array) = &mut self.array {
+            array.count -= self.trailing_nils;
+            self.writer.out.truncate(self.writer.out.len() - self.trailing_nils);
+        }
+        self.finish()
+    }
+}
+
+impl Default for ArgumentList {
+    fn default() -> Self {
+        Self::new()
+    }
+}

@@ -1,0 +1,273 @@
+//! Gives serde the kind of value that it asks for, or refuses.
+
+use msgrpc_transport::msgpack::{Malformed, Reader, Token};
+use serde::de::value::{BorrowedStrDeserializer, SeqAccessDeserializer, SeqDeserializer};
+use serde::de::{self, Visitor};
+
+use super::access::{Byte, Entries, Extension, Items, Variant};
+use super::{Readings, TIMESTAMPS_AS_TEXT, WHOLE_FLOATS_AS_INTEGERS};
+use crate::codec::encode::EXTENSION;
+use crate::codec::scalar::{self, mismatch};
+use crate::codec::timestamp::Timestamp;
+use crate::codec::{CodecError, MAX_DEPTH};
+
+/// Options and newtypes consume no input, so a type made only of those could recurse for ever.
+const MAX_WRAPPERS: u8 = 16;
+
+pub(super) type Decoded<T> = Result<T, CodecError>;
+
+pub(super) struct Decoder<'de> {
+    pub(super) reader: Reader<'de>,
+    depth: usize,
+    wrappers: u8,
+    readings: Readings,
+    /// The readings that would change something read so far.
+    pub(super) relevant: Readings,
+    /// How many numbers too large for an `f32` were handed over without knowing their type.
+    pub(super) huge_floats: usize,
+    /// How many keys were handed over as integers or booleans without knowing their type.
+    pub(super) scalar_keys: usize,
+}
+
+impl<'de> Decoder<'de> {
+    #[inline]
+    pub(super) fn new(reader: Reader<'de>, readings: Readings) -> Self {
+        Self { reader, depth: 0, wrappers: 0, readings, relevant: 0, huge_floats: 0, scalar_keys: 0 }
+    }
+
+    #[inline]
+    pub(super) fn token(&mut self) -> Decoded<Token<'de>> {
+        self.wrappers = 0;
+        Ok(self.reader.token()?)
+    }
+
+    /// Notes that `reading` applies here, and tells whether this attempt uses it.
+    pub(super) fn reads(&mut self, reading: Readings) -> bool {
+        self.relevant |= reading;
+        self.readings & reading != 0
+    }
+
+    #[inline]
+    pub(super) fn wrapped(&mut self) -> Decoded<&mut Self> {
+        self.wrappers += 1;
+        if self.wrappers > MAX_WRAPPERS {
+            return Err(CodecError::new("the type only ever contains itself, so no value but null fits it"));
+        }
+        Ok(self)
+    }
+
+    fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Decoded<T>) -> Decoded<T> {
+        if self.depth == MAX_DEPTH {
+            return Err(Malformed::TooDeep(MAX_DEPTH).into());
+        }
+        self.depth += 1;
+        let value = read(self);
+        self.depth -= 1;
+        value
+    }
+
+    fn array<V: Visitor<'de>>(&mut self, len: usize, visitor: V) -> Decoded<V::Value> {
+        self.nested(|decoder| Items::visit(decoder, len, visitor))
+    }
+
+    fn map<V: Visitor<'de>>(&mut self, len: usize, visitor: V) -> Decoded<V::Value> {
+        self.nested(|decoder| Entries::visit(decoder, len, visitor))
+    }
+
+    /// The next token, with another reading applied where this attempt uses one.
+    fn untyped_token(&mut self) -> Decoded<Token<'de>> {
+        let token = self.token()?;
+        if matches!(token, Token::F64(float) if scalar::overflows_f32(float)) {
+            self.huge_floats += 1;
+        }
+        Ok(whole(token).filter(|_| self.reads(WHOLE_FLOATS_AS_INTEGERS)).unwrap_or(token))
+    }
+}
+
+#[inline]
+fn whole(token: Token<'_>) -> Option<Token<'static>> {
+    match token {
+        Token::F32(float) => scalar::whole(float.into()),
+        Token::F64(float) => scalar::whole(float),
+        _ => None,
+    }
+}
+
+/// Serde asks for an internally tagged enum as "anything" and would take its fields by position from an array.
+/// Only its visitor's name gives it away.
+fn is_tagged_enum<V>() -> bool {
+    std::any::type_name::<V>().contains("::de::content::TaggedContentVisitor<")
+}
+
+macro_rules! same_as {
+    ($target:ident: $($method:ident($($unused:ty),*))*) => {$(
+        fn $method<V: Visitor<'de>>(self, $(_: $unused,)* visitor: V) -> Decoded<V::Value> {
+            self.$target(visitor)
+        }
+    )*};
+}
+pub(super) use same_as;
+
+impl<'de> de::Deserializer<'de> for &mut Decoder<'de> {
+    type Error = CodecError;
+
+    same_as!(deserialize_i64: deserialize_i8() deserialize_i16() deserialize_i32());
+    same_as!(deserialize_i64: deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64());
+    same_as!(deserialize_i128: deserialize_u128());
+    same_as!(deserialize_str: deserialize_char() deserialize_string() deserialize_identifier());
+    same_as!(deserialize_bytes: deserialize_byte_buf());
+    same_as!(deserialize_unit: deserialize_unit_struct(&'static str));
+    same_as!(deserialize_seq: deserialize_tuple(usize) deserialize_tuple_struct(&'static str, usize));
+    same_as!(deserialize_map: deserialize_struct(&'static str, &'static [&'static str]));
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+        match self.untyped_token()? {
+            Token::Nil => visitor.visit_unit(),
+            Token::Bool(value) => visitor.visit_bool(value),
+            Token::Uint(value) => visitor.visit_u64(value),
+            Token::Int(value) => visitor.visit_i64(value),
+            Token::F32(value) => visitor.visit_f32(value),
+            Token::F64(value) => visitor.visit_f64(value),
+            Token::Str(text) => visitor.visit_borrowed_str(text),
+            Token::Bin(data) => visitor.visit_borrowed_bytes(data),
+            Token::Ext(kind, data) => match Timestamp::read(kind, data) {
+                Some(timestamp) if self.reads(TIMESTAMPS_AS_TEXT) => {
+                    visitor.visit_string(timestamp.to_string())
+                }
+                _ => visitor.visit_newtype_struct(SeqAccessDeserializer::new(Extension::new(kind, data))),
+            },
+            array @ Token::Array(_) if is_tagged_enum::<V>() => Err(mismatch(array, &visitor)),
+            Token::Array(len) => self.array(len, visitor),
+            Token::Map(len) => self.map(len, visitor),
+        }
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+        match self.token()? {
+            Token::Bool(value) => visitor.visit_bool(value),
+            other => Err(mismatch(other, &visitor)),
+        }
+    }
+
+    fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+        let token = self.token()?;
+        match whole(token).unwrap_or(token) {
+            Token::Uint(value) => visitor.visit_u64(value),
+            Token::Int(value) => visitor.visit_i64(value),
+            other => Err(mismatch(other, &visitor)),
+        }
+    }
+
+    fn deserialize_i128<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+        match self.reader.clone().token()? {
+            Token::Str(text) => self.token().and_then(|_| super::key::visit_decimal(text, visitor)),
+            _ => self.deserialize_i64(visitor),
+        }
+    }
+
+    fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+        match self.reader.clone().token()? {
+            Token::F64(value) if scalar::overflows_f32(value) => {
+                Err(CodecError::new(format_args!("{value:e} is too large for an f32")))
+            }
+            _ => self.deserialize_f64(visitor),
+        }
+    }
+
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+        match self.token()? {
+            Token::F64(value) => visitor.visit_f64(value),
+            Token::F32(value) => visitor.visit_f32(value),
+            Token::Uint(value) => visitor.visit_f64(value as f64),
+            Token::Int(value) => visitor.visit_f64(value as f64),
+            other => Err(mismatch(other, &visitor)),
+        }
+    }
+
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+        match self.token()? {
+            Token::Str(text) => visitor.visit_borrowed_str(text),
+            other @ Token::Ext(kind, data) => match Timestamp::read(kind, data) {
+                Some(timestamp) => visitor.visit_string(timestamp.to_string()),
+                None => Err(mismatch(other, &visitor)),
+            },
+            other => Err(mismatch(other, &visitor)),
+        }
+    }
+
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+        match self.token()? {
+            Token::Bin(data) => visitor.visit_borrowed_bytes(data),
+            Token::Str(text) => {
+                visitor.visit_byte_buf(crate::codec::binary::from_base64::<CodecError>(text)?)
+            }
+            Token::Array(len) => self.array(len, visitor),
+            other => Err(mismatch(other, &visitor)),
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+        if self.reader.rest().starts_with(crate::codec::NIL) {
+            self.token()?;
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self.wrapped()?)
+        }
+    }
+
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+        match self.token()? {
+            Token::Nil | Token::Array(0) => visitor.visit_unit(),
+            other => Err(mismatch(other, &visitor)),
+        }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Decoded<V::Value> {
+        if name == EXTENSION {
+            self.deserialize_any(visitor)
+        } else {
+            visitor.visit_newtype_struct(self.wrapped()?)
+        }
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+        match self.token()? {
+            Token::Array(len) => self.array(len, visitor),
+            Token::Bin(data) => SeqDeserializer::new(data.iter().copied().map(Byte)).deserialize_any(visitor),
+            other => Err(mismatch(other, &visitor)),
+        }
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+        match self.token()? {
+            Token::Map(len) => self.map(len, visitor),
+            other => Err(mismatch(other, &visitor)),
+        }
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Decoded<V::Value> {
+        match self.token()? {
+            Token::Str(name) => visitor.visit_enum(BorrowedStrDeserializer::new(name)),
+            Token::Map(1) => match self.token()? {
+                Token::Str(name) => self.nested(|decoder| visitor.visit_enum(Variant { decoder, name })),
+                other => Err(mismatch(other, &"the name of a variant")),
+            },
+            other => Err(mismatch(other, &visitor)),
+        }
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+        self.wrappers = 0;
+        self.reader.value(MAX_DEPTH)?;
+        visitor.visit_unit()
+    }
+}

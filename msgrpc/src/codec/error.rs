@@ -1,0 +1,99 @@
+//! The error for a value that cannot be written or does not fit.
+
+use std::{error, fmt};
+
+use msgrpc_transport::msgpack::Malformed;
+
+/// A value could not be encoded, or does not fit the type that it was decoded as.
+///
+/// Its text is one line, and names the argument and the field where there is one.
+#[derive(Clone, Debug)]
+pub struct CodecError(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    message: String,
+    argument: Option<String>,
+    /// Such as `.axes[2].speed`.
+    path: String,
+}
+
+impl CodecError {
+    #[cold]
+    pub(super) fn new(message: impl fmt::Display) -> Self {
+        Self(Box::new(Details {
+            message: tidy(&message.to_string(), 200),
+            argument: None,
+            path: String::new(),
+        }))
+    }
+
+    #[cold]
+    pub(super) fn in_argument(mut self, name: &str) -> Self {
+        self.0.argument = Some(name.to_owned());
+        self
+    }
+
+    #[cold]
+    pub(super) fn in_field(mut self, name: &str) -> Self {
+        self.0.path.insert_str(0, &format!(".{}", tidy(name, 24)));
+        self
+    }
+
+    #[cold]
+    pub(super) fn in_item(mut self, index: usize) -> Self {
+        self.0.path.insert_str(0, &format!("[{index}]"));
+        self
+    }
+}
+
+/// Messages quote a peer's text and end up in logs, so keep `keep` bytes of each end and escape controls.
+fn tidy(text: &str, keep: usize) -> String {
+    let boundary = |from| (from..text.len()).find(|&at| text.is_char_boundary(at)).unwrap_or(text.len());
+    let parts = match text.len() > 3 * keep {
+        true => [&text[..boundary(keep)], "...", &text[boundary(text.len() - keep)..]],
+        false => [text, "", ""],
+    };
+    let mut tidied = String::new();
+    for character in parts.into_iter().flat_map(str::chars) {
+        if character.is_control() {
+            tidied.extend(character.escape_debug());
+        } else {
+            tidied.push(character);
+        }
+    }
+    tidied
+}
+
+impl fmt::Display for CodecError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Details { message, argument, path } = &*self.0;
+        let path = path.strip_prefix('.').unwrap_or(path);
+        match (argument, path) {
+            (None, "") => f.write_str(message),
+            (None, _) => write!(f, "at `{path}`: {message}"),
+            (Some(name), "") => write!(f, "argument `{name}`: {message}"),
+            (Some(name), _) => write!(f, "argument `{name}`, at `{path}`: {message}"),
+        }
+    }
+}
+
+impl error::Error for CodecError {}
+
+impl From<Malformed> for CodecError {
+    fn from(malformed: Malformed) -> Self {
+        Self::new(malformed)
+    }
+}
+
+impl serde::ser::Error for CodecError {
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        Self::new(message)
+    }
+}
+
+impl serde::de::Error for CodecError {
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        Self::new(message)
+    }
+}
