@@ -15,6 +15,14 @@ mod erased;
 mod error;
 mod interface;
 mod memory;
+#[cfg(feature = "redis")]
+mod redis;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+#[cfg(any(feature = "redis", feature = "sqlite"))]
+mod stored;
+#[cfg(test)]
+mod tests;
 
 pub use claim::{Claim, Claimed, CommandId};
 pub use entry::{Entry, Record, State};
@@ -22,3 +30,8 @@ pub(crate) use erased::DynStore;
 pub use error::StoreError;
 pub use interface::Store;
 pub use memory::MemoryStore;
+#[cfg(feature = "sqlite")]
+pub use sqlite::SqliteStore;
+
+#[cfg(feature = "redis")]
+pub use self::redis::{RedisStore, RedisStoreBuilder};

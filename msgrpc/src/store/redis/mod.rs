@@ -1,0 +1,166 @@
+//! The Redis store. `operations.lua` holds the rules, `link` keeps a connection up, `admission` checks the
+//! server behind each new connection, and `builder` takes the options.
+
+mod admission;
+mod builder;
+mod link;
+
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use redis::{Script, ScriptInvocation};
+
+pub use self::builder::RedisStoreBuilder;
+use self::link::Link;
+use super::stored::{self, millis};
+use super::{Claim, Claimed, CommandId, Entry, Record, Store, StoreError};
+
+static OPERATIONS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("operations.lua")));
+
+/// Redis serves nobody else while a script runs, so a long list of claims is renewed in parts.
+const RENEWALS_PER_SCRIPT: usize = 256;
+
+/// A state or a verdict, then the fingerprint and the record if there are any.
+type Reply = (String, Option<Vec<u8>>, Option<Vec<u8>>);
+
+/// Keeps outcomes and owner generations in Redis, which servers on any number of hosts can share.
+///
+/// A command runs at most once only if Redis forgets nothing: it needs `appendonly yes`,
+/// `appendfsync always` and `maxmemory-policy noeviction`. A server that may evict keys is refused, and one
+/// that does not sync is used with a warning. Redis Cluster is not supported.
+///
+/// Leases and expiry follow Redis's clock. Clones share one connection, which is made again when it fails.
+///
+/// ```no_run
+/// # async fn connect() -> Result<(), msgrpc::store::StoreError> {
+/// let store = msgrpc::store::RedisStore::connect("redis://127.0.0.1:6379").await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct RedisStore {
+    link: Arc<Link>,
+    prefix: Arc<str>,
+}
+
+impl RedisStore {
+    /// Connects to `redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]`, or with the `tls` feature to `rediss://`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`RedisStoreBuilder::connect`].
+    pub async fn connect(url: impl Into<String>) -> Result<Self, StoreError> {
+        Self::builder(url).connect().await
+    }
+
+    /// Takes options before connecting: a key prefix, or certificates.
+    pub fn builder(url: impl Into<String>) -> RedisStoreBuilder {
+        RedisStoreBuilder::new(url.into())
+    }
+
+    fn operation(&self, name: &str) -> ScriptInvocation<'static> {
+        let mut operation = OPERATIONS.key(self.link.format_key());
+        operation.arg(stored::FORMAT).arg(name);
+        operation
+    }
+
+    fn on_claim(&self, name: &str, claim: &Claim) -> ScriptInvocation<'static> {
+        let mut operation = self.operation(name);
+        operation.key(self.command_key(claim.command())).arg(token(claim));
+        operation
+    }
+
+    fn command_key(&self, command: &CommandId) -> String {
+        format!("{}command:{command}", self.prefix)
+    }
+
+    fn owner_key(&self, instance: &str) -> String {
+        format!("{}owner:{instance}", self.prefix)
+    }
+
+    fn entry(&self, (state, fingerprint, record): Reply) -> Result<Entry, StoreError> {
+        stored::entry(&state, &fingerprint.unwrap_or_default(), record)
+            .map_err(|error| self.link.error(error))
+    }
+}
+
+fn token(claim: &Claim) -> String {
+    format!("{:032x}", claim.token())
+}
+
+/// An optional owner generation as the script takes it.
+fn optional(generation: Option<&str>) -> String {
+    generation.map(|generation| format!("={generation}")).unwrap_or_default()
+}
+
+impl fmt::Debug for RedisStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedisStore")
+            .field("address", &self.link.address())
+            .field("prefix", &self.prefix)
+            .finish()
+    }
+}
+
+impl Store for RedisStore {
+    async fn look_up(&self, command: &CommandId) -> Result<Option<Entry>, StoreError> {
+        let reply: Option<Reply> =
+            self.link.run(self.operation("look_up").key(self.command_key(command))).await?;
+        reply.map(|reply| self.entry(reply)).transpose()
+    }
+
+    async fn claim(&self, claim: &Claim) -> Result<Claimed, StoreError> {
+        let mut operation = self.on_claim("claim", claim);
+        operation.key(self.owner_key(claim.instance())).arg(claim.fingerprint().as_slice());
+        operation.arg(millis(claim.lease())).arg(millis(claim.keep())).arg(optional(claim.fence()));
+        let reply: Reply = self.link.run(&operation).await?;
+        Ok(match reply.0.as_str() {
+            "granted" => Claimed::Granted,
+            "wrong owner" => Claimed::WrongOwner,
+            "full" => Claimed::Full,
+            _ => Claimed::Exists(self.entry(reply)?),
+        })
+    }
+
+    async fn renew(&self, claims: &[Claim]) -> Result<(), StoreError> {
+        for claims in claims.chunks(RENEWALS_PER_SCRIPT) {
+            let mut operation = self.operation("renew");
+            for claim in claims {
+                operation.key(self.command_key(claim.command())).arg(token(claim)).arg(millis(claim.lease()));
+            }
+            self.link.run::<()>(&operation).await?;
+        }
+        Ok(())
+    }
+
+    async fn release(&self, claim: &Claim) -> Result<(), StoreError> {
+        self.link.run(&self.on_claim("release", claim)).await
+    }
+
+    async fn record(&self, claim: &Claim, record: Record) -> Result<(), StoreError> {
+        self.link.run(self.on_claim("record", claim).arg(record.as_bytes())).await
+    }
+
+    async fn owner(&self, instance: &str) -> Result<Option<String>, StoreError> {
+        self.link.run(self.operation("owner").key(self.owner_key(instance))).await
+    }
+
+    async fn set_owner(&self, instance: &str, generation: Option<&str>) -> Result<(), StoreError> {
+        let mut operation = self.operation("set_owner");
+        self.link.run_once(operation.key(self.owner_key(instance)).arg(optional(generation))).await
+    }
+
+    async fn replace_owner(
+        &self,
+        instance: &str,
+        expected: Option<&str>,
+        generation: Option<&str>,
+    ) -> Result<bool, StoreError> {
+        let mut operation = self.operation("replace_owner");
+        operation.key(self.owner_key(instance)).arg(optional(expected)).arg(optional(generation));
+        self.link.run_once(&operation).await
+    }
+
+    fn is_durable(&self) -> bool {
+        true
+    }
+}
