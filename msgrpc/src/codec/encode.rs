@@ -125,7 +125,7 @@ impl<'a> ser::Serializer for Encoder<'a> {
 
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: &'static str, value: &T) -> Written {
         let start = self.writer.out.len();
-        value.serialize(Encoder { writer: self.writer, readable: name != NATIVE && name != EXTENSION })?;
+        value.serialize(Encoder { writer: self.writer, readable: name != NATIVE })?;
         if name == EXTENSION { rewrite_as_extension(self.writer, start) } else { Ok(()) }
     }
 

@@ -12,6 +12,8 @@ mod error;
 mod fingerprint;
 mod json;
 mod scalar;
+#[cfg(test)]
+mod tests;
 mod timestamp;
 mod value;
 mod writer;

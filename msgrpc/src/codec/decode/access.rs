@@ -4,13 +4,13 @@
 
 use std::borrow::Cow;
 
+use msgrpc_transport::msgpack::Token;
 use serde::de::value::{BorrowedBytesDeserializer, BorrowedStrDeserializer};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 
 use super::decoder::{Decoded, Decoder};
 use super::key::Key;
 use crate::codec::{CodecError, scalar};
-use msgrpc_transport::msgpack::Token;
 
 pub(super) struct Items<'a, 'de> {
     decoder: &'a mut Decoder<'de>,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::de::value::SeqAccessDeserializer;
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde::ser::{Serialize, Serializer};
+use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::Value;
 use crate::codec::Bytes;
@@ -27,9 +27,12 @@ impl Serialize for Value {
             Self::Float32(number) => serializer.serialize_f32(*number),
             Self::String(text) => serializer.serialize_str(text),
             Self::Bytes(data) => data.serialize(serializer),
-            Self::Timestamp(time) => serializer.serialize_newtype_struct(NATIVE, &Timestamp::from(*time)),
+            Self::Timestamp(time) => serializer.serialize_newtype_struct(
+                NATIVE,
+                &Extension(timestamp::KIND, &Timestamp::from(*time).data()),
+            ),
             Self::Extension(kind, data) => {
-                serializer.serialize_newtype_struct(EXTENSION, &(kind, Binary(data)))
+                serializer.serialize_newtype_struct(NATIVE, &Extension(*kind, data))
             }
             Self::Array(items) => serializer.collect_seq(items),
             Self::Map(entries) => serializer.collect_map(entries.iter().map(|(key, value)| (key, value))),
@@ -37,13 +40,29 @@ impl Serialize for Value {
     }
 }
 
-impl Serialize for Timestamp {
+struct Extension<'a>(i8, &'a [u8]);
+
+impl Serialize for Extension<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if serializer.is_human_readable() {
-            serializer.collect_str(self)
+        let Self(kind, data) = *self;
+        if !serializer.is_human_readable() {
+            serializer.serialize_newtype_struct(EXTENSION, &(kind, Raw(data)))
+        } else if let Some(timestamp) = Timestamp::read(kind, data) {
+            serializer.collect_str(&timestamp)
         } else {
-            serializer.serialize_newtype_struct(EXTENSION, &(timestamp::KIND, Binary(&self.data())))
+            let mut map = serializer.serialize_map(Some(2))?;
+            map.serialize_entry("extension", &kind)?;
+            map.serialize_entry("data", &Binary(data))?;
+            map.end()
         }
+    }
+}
+
+struct Raw<'a>(&'a [u8]);
+
+impl Serialize for Raw<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0)
     }
 }
 

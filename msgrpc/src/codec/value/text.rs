@@ -4,7 +4,6 @@ use std::fmt::{self, Write};
 use std::str::FromStr;
 
 use super::Value;
-use crate::codec::timestamp::Timestamp;
 use crate::codec::{CodecError, MAX_DEPTH, decode, json};
 
 /// Always valid JSON. What JSON lacks is shown as `"NaN"`, `"Infinity"`, `"-Infinity"` or
@@ -15,10 +14,6 @@ impl fmt::Display for Value {
             (_, Some(number)) if number.is_nan() => f.write_str("\"NaN\""),
             (_, Some(f64::INFINITY)) => f.write_str("\"Infinity\""),
             (_, Some(f64::NEG_INFINITY)) => f.write_str("\"-Infinity\""),
-            (Self::Extension(kind, data), _) => match Timestamp::read(*kind, data) {
-                Some(timestamp) => write!(f, "\"{timestamp}\""),
-                None => write!(f, "{{\"extension\":{kind},\"data\":{}}}", Self::Bytes(data.clone())),
-            },
             (Self::Array(items), _) => list(f, ['[', ']'], items, |f, item| item.fmt(f)),
             (Self::Map(entries), _) => list(f, ['{', '}'], entries, |f, (key, value)| {
                 printable(f, key)?;
