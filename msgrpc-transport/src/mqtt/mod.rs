@@ -1,14 +1,40 @@
-//! The mqtt transport.
+//! Calls through an MQTT broker: `mqtt://`, `mqtts://`, `ws://` and `wss://`.
+//!
+//! A URL is all that most peers need. [`Options`] has the rest.
+
+// From the socket up: `dial` opens a stream, `packet` and `splitter` are MQTT's bytes, and `client` is one
+// connection, kept alive by `pulse`. `session` is what a peer does on it, following a `plan`, and `task` makes
+// connection after connection. `layout` turns frames into publishes: by `mapping` on MQTT 5, or by `v311`.
+
+pub(crate) mod client;
+pub(crate) mod dial;
+pub(crate) mod drain;
+#[cfg(feature = "embedded-broker")]
+mod embedded;
+pub(crate) mod layout;
+pub(crate) mod mapping;
+mod options;
+pub(crate) mod packet;
+mod plan;
+mod pulse;
+mod reason;
+mod session;
+mod splitter;
+mod suspect;
+mod task;
+#[cfg(feature = "websocket")]
+mod websocket;
+mod window;
+
+#[cfg(feature = "embedded-broker")]
+pub use embedded::EmbeddedBroker;
+pub use options::Options;
 
 use crate::SetupError;
 use crate::address::Address;
 use crate::endpoint::Settings;
 use crate::transport::Transport;
 
-/// Settings.
-#[derive(Clone, Debug, Default)]
-pub struct Options {}
-
-pub(crate) fn transport(address: Address, _settings: Settings) -> Result<Box<dyn Transport>, SetupError> {
-    Err(SetupError::new(format!("no transport serves {address}")))
+pub(crate) fn transport(address: Address, settings: Settings) -> Result<Box<dyn Transport>, SetupError> {
+    Ok(Box::new(dial::Broker::new(address, settings)?))
 }

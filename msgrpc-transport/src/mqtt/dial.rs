@@ -1,0 +1,129 @@
+//! A broker's address and settings, and the stream that reaches it: TCP, then TLS, then WebSocket.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+
+use super::Options;
+use super::packet::Version;
+use crate::SetupError;
+use crate::address::{Address, Credentials};
+use crate::endpoint::Settings;
+use crate::tls::{Connector, Stream};
+
+/// All that is needed to connect, checked as far as it can be without a network.
+pub(crate) struct Broker {
+    pub(crate) address: Address,
+    pub(crate) retry_for: Duration,
+    pub(super) options: Options,
+    pub(super) credentials: Option<Credentials>,
+    port: u16,
+    tls: Option<Connector>,
+}
+
+impl Broker {
+    pub(crate) fn new(address: Address, settings: Settings) -> Result<Self, SetupError> {
+        let usual_port = match address.scheme.as_str() {
+            "mqtt" => 1883,
+            "mqtts" => 8883,
+            "ws" | "wss" if cfg!(not(feature = "websocket")) => {
+                return Err(SetupError::needs_feature("a WebSocket URL", "websocket"));
+            }
+            "ws" => 80,
+            "wss" => 443,
+            _ => {
+                return Err(SetupError::new(format!(
+                    "{address} is not a broker: use mqtt, mqtts, ws or wss"
+                )));
+            }
+        };
+        if address.host.is_empty() {
+            return Err(SetupError::new(format!("{address} has no host: write it like mqtt://HOST:1883")));
+        }
+        if address.scheme.starts_with("mqtt") && !matches!(address.path.as_str(), "" | "/") {
+            return Err(SetupError::new(format!(
+                "{address} has a path, which only ws and wss use: to choose topics, set the peer's prefix"
+            )));
+        }
+        let options = settings.mqtt.with_url(&address)?;
+        let tls = address.has_tls().then(|| Connector::new(&settings.tls.unwrap_or_default(), &address.host));
+        Ok(Self {
+            port: address.port.unwrap_or(usual_port),
+            tls: tls.transpose()?,
+            address,
+            retry_for: settings.retry_for,
+            options,
+            credentials: settings.credentials,
+        })
+    }
+
+    pub(crate) fn version(&self) -> Version {
+        self.options.version
+    }
+
+    pub(crate) fn unreachable(&self, cause: &str) -> SetupError {
+        SetupError::new(format!("could not connect to {}: {cause}", self.address))
+    }
+
+    pub(super) fn is_websocket(&self) -> bool {
+        self.address.scheme.starts_with("ws")
+    }
+
+    #[cfg_attr(not(feature = "websocket"), allow(unused_variables))]
+    pub(super) async fn dial(&self, largest_packet: usize) -> Result<Box<dyn Stream>, String> {
+        let unreachable = |error| format!("{error}; check the host and port, and that a broker runs there");
+        let socket =
+            TcpStream::connect((self.address.host.as_str(), self.port)).await.map_err(unreachable)?;
+        socket.set_nodelay(true).map_err(unreachable)?;
+        let stream: Box<dyn Stream> = match &self.tls {
+            None => Box::new(Prompt(socket)),
+            Some(tls) => {
+                let advice = "check that this port speaks TLS, and that its certificate is for this host and \
+                              from a trusted authority";
+                let secured = tls.connect(Prompt(socket)).await;
+                secured.map_err(|error| format!("the TLS handshake failed ({error}); {advice}"))?.0
+            }
+        };
+        #[cfg(feature = "websocket")]
+        if self.is_websocket() {
+            return super::websocket::upgrade(stream, &self.address, largest_packet).await;
+        }
+        Ok(stream)
+    }
+}
+
+/// A socket that acknowledges segments as it reads them. A broker that leaves Nagle's algorithm on, as
+/// Mosquitto does, otherwise holds each answer back for the 40 ms of a delayed acknowledgement.
+struct Prompt(TcpStream);
+
+impl AsyncRead for Prompt {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        ready!(self.0.poll_read_ready(cx))?;
+        // The kernel forgets the option, so it is set each time. Without it calls are only slower.
+        #[cfg(any(target_os = "linux", target_os = "android"))]
+        let _ = self.0.set_quickack(true);
+        Pin::new(&mut self.0).poll_read(cx, buf)
+    }
+}
+
+impl AsyncWrite for Prompt {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0).poll_write(cx, buf)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,87 @@
+//! Finds the end of what a broker has queued for this client, which MQTT does not mark.
+//!
+//! A publish to our own response topic joins the back of that queue, so its return is the end. Access rules
+//! or a full queue can swallow it in silence. So it is sent again, and the end is also reached when the broker,
+//! with everything acknowledged, has sent nothing for half a second and then answers a ping.
+
+use bytes::Bytes;
+
+use super::packet::Publish;
+
+const MARKER: &str = "msgrpc end of queue ";
+const QUIET_TICKS: u32 = 3;
+const TICKS_BETWEEN_MARKERS: u32 = 4;
+
+/// Whether this is anybody's marker, from this connection or an earlier one.
+pub(crate) fn is_marker(publish: &Publish) -> bool {
+    publish.payload.starts_with(MARKER.as_bytes())
+        && publish.properties.as_ref().is_none_or(|it| it.correlation_data.is_none())
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Step {
+    Wait,
+    SendMarker,
+    Ping,
+}
+
+pub(super) struct Drain {
+    pub(super) marker: Bytes,
+    pub(super) ticks: u32,
+    quiet_ticks: u32,
+    /// The ping that went out in the present silence.
+    ping: Option<u64>,
+}
+
+impl Drain {
+    pub(super) fn new() -> Self {
+        let marker = format!("{MARKER}{:016x}", rand::random::<u64>()).into();
+        Self { marker, ticks: 0, quiet_ticks: 0, ping: None }
+    }
+
+    /// Notes a publish, and says whether it is the end.
+    pub(super) fn ends_with(&mut self, payload: &[u8]) -> bool {
+        (self.quiet_ticks, self.ping) = (0, None);
+        self.marker == payload
+    }
+
+    pub(super) fn tick(&mut self) -> Step {
+        self.ticks = self.ticks.saturating_add(1);
+        self.quiet_ticks = self.quiet_ticks.saturating_add(1);
+        match self.quiet_ticks {
+            QUIET_TICKS => Step::Ping,
+            _ if self.ticks.is_multiple_of(TICKS_BETWEEN_MARKERS) => Step::SendMarker,
+            _ => Step::Wait,
+        }
+    }
+
+    pub(super) fn pinged(&mut self, number: u64) {
+        self.ping = Some(number);
+    }
+
+    pub(super) fn ends_with_pong(&self, pongs: u64) -> bool {
+        self.ping.is_some_and(|ping| pongs >= ping)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_this_drains_marker_ends_it() {
+        let (mut drain, earlier) = (Drain::new(), Drain::new());
+        assert!(!drain.ends_with(&earlier.marker));
+        assert!(drain.ends_with(&drain.marker.clone()));
+    }
+
+    #[test]
+    fn a_pong_ends_it_only_if_nothing_came_since_its_ping() {
+        let mut drain = Drain::new();
+        assert_eq!([drain.tick(), drain.tick(), drain.tick()], [Step::Wait, Step::Wait, Step::Ping]);
+        drain.pinged(2);
+        assert!(!drain.ends_with_pong(1) && drain.ends_with_pong(2));
+        drain.ends_with(b"more");
+        assert!(!drain.ends_with_pong(2));
+    }
+}

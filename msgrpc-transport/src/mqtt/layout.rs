@@ -1,0 +1,100 @@
+//! How frames become publishes and back, in whichever layout the connection uses.
+
+use smol_str::SmolStr;
+
+use super::mapping;
+use super::packet::{Publish, Version, check_text};
+use super::plan::{OFFLINE, ONLINE};
+use crate::SetupError;
+use crate::frame::Frame;
+use crate::host::{DropReason, Dropped, Host, Proof};
+use crate::link::Outbound;
+use crate::topics::{Channel, Topics, is_publishable};
+
+/// Mosquitto ends the connection over a topic with more separators than this.
+const MOST_TOPIC_LEVELS: usize = 200;
+
+/// A publish that yields no frame, and the name that it claims to come from.
+#[derive(Debug)]
+pub(crate) struct Unreadable {
+    pub(crate) source: SmolStr,
+    pub(crate) dropped: Dropped,
+}
+
+impl Unreadable {
+    pub(crate) fn new(source: &str, dropped: Dropped) -> Self {
+        Self { source: source.into(), dropped }
+    }
+}
+
+pub(super) enum Layout {
+    Properties(Topics),
+}
+
+impl Layout {
+    pub(super) fn new(version: Version, host: &Host) -> Result<Self, SetupError> {
+        match version {
+            Version::V5 => Ok(Self::Properties(host.identity().topics().clone())),
+            Version::V311 => Err(SetupError::new("this build has no MQTT 3.1.1 layout")),
+        }
+    }
+
+    pub(super) fn topics(&self) -> &Topics {
+        match self {
+            Self::Properties(topics) => topics,
+        }
+    }
+
+    /// The topic on which a peer hears every kind of frame, in a layout that has one.
+    pub(super) fn single_inbox(&self, _peer: &str) -> Option<String> {
+        None
+    }
+
+    /// The step before [`write`](Self::write), for a layout that signs frames and not packets.
+    pub(super) async fn sign(&self, host: &Host, batch: &mut [Outbound]) {
+        host.sign(batch).await;
+    }
+
+    pub(super) fn write(&mut self, _host: &Host, frame: &Frame) -> Result<Publish, String> {
+        mapping::to_publish(frame)
+    }
+
+    pub(super) fn read(
+        &self,
+        _host: &Host,
+        topic: &str,
+        publish: &Publish,
+        mut deliver: impl FnMut(Box<Frame>, Proof),
+    ) -> Result<(), Unreadable> {
+        mapping::to_frame(topic, publish).map(|frame| deliver(frame, Proof::None))
+    }
+}
+
+pub(crate) fn topic_of(publish: &Publish) -> Result<&str, Dropped> {
+    str::from_utf8(&publish.topic).map_err(|_| DropReason::Malformed.because("its topic is not UTF-8"))
+}
+
+/// The peer that a presence topic is about.
+pub(crate) fn presence_of<'a>(topics: &Topics, topic: &'a str) -> Option<&'a str> {
+    topics.strip(topic)?.strip_prefix(Channel::Presence.as_str())?.strip_prefix('/')
+}
+
+/// An empty payload removes the retained state, which a peer does as it leaves.
+pub(crate) fn is_online(payload: &[u8]) -> Result<bool, Dropped> {
+    match str::from_utf8(payload) {
+        Ok(ONLINE) => Ok(true),
+        Ok(OFFLINE | "") => Ok(false),
+        _ => Err(DropReason::Malformed.because("a presence is `online`, `offline` or empty")),
+    }
+}
+
+pub(super) fn check_topic(what: &str, topic: &str) -> Result<(), String> {
+    check_text(what, topic)?;
+    if !is_publishable(topic) {
+        return Err(format!("its {what} is empty, has a wildcard or starts with `$`"));
+    }
+    if topic.len() > MOST_TOPIC_LEVELS && topic.split('/').count() > MOST_TOPIC_LEVELS {
+        return Err(format!("its {what} has more than the limit of {MOST_TOPIC_LEVELS} levels"));
+    }
+    Ok(())
+}

@@ -1,0 +1,87 @@
+//! What a peer asks of a broker: its client id, session, will and subscriptions.
+
+use std::time::Duration;
+
+use smol_str::SmolStr;
+
+use super::Options;
+use super::layout::Layout;
+use super::packet::{Hello, Publish, QoS, Subscription, Version};
+use crate::SetupError;
+use crate::host::Host;
+use crate::topics::Channel;
+
+const SERVER_SESSION: Duration = Duration::from_secs(3600);
+const CALLER_SESSION: Duration = Duration::from_secs(60);
+
+pub(super) const ONLINE: &str = "online";
+pub(super) const OFFLINE: &str = "offline";
+
+pub(super) struct Plan {
+    pub(super) hello: Hello,
+    pub(super) qos: QoS,
+    /// `None` for a replica, whose will would declare its siblings offline too.
+    pub(super) own_presence: Option<SmolStr>,
+    pub(super) all_presence: String,
+    /// A replica's subscription to requests, which it gives up before it stops.
+    pub(super) shared: Option<String>,
+    pub(super) subscriptions: Vec<Subscription>,
+}
+
+impl Plan {
+    pub(super) fn new(host: &Host, options: &Options, layout: &Layout) -> Result<Self, SetupError> {
+        let (me, serves) = (host.identity(), host.config().serves);
+        if host.config().relays && options.client_id.is_some() {
+            return Err(SetupError::new(
+                "a bridge connects once for each device, so it cannot have one `client_id`",
+            ));
+        }
+        let mut client_id = options.client_id.clone().unwrap_or_else(|| format!("msgrpc-{}", me.name()));
+        if let Some(replica) = me.replica() {
+            client_id = format!("{client_id}-{}", replica.id);
+        }
+        // A broker goes on giving an absent replica its share for as long as its session lives. And on
+        // MQTT 3.1.1 nothing would tell how long a request had been queued.
+        let keeps_session = me.replica().is_none() && options.version == Version::V5 && options.acknowledged;
+        let expiry = match options.session_expiry {
+            Some(expiry) if !keeps_session && !expiry.is_zero() => {
+                return Err(SetupError::new(
+                    "replicas, MQTT 3.1.1 and QoS 0 keep no session: leave out `session_expiry`",
+                ));
+            }
+            _ if !keeps_session => Duration::ZERO,
+            Some(expiry) => expiry,
+            None if serves => SERVER_SESSION,
+            None => CALLER_SESSION,
+        };
+        let qos = if options.acknowledged { QoS::AtLeastOnce } else { QoS::AtMostOnce };
+        let presence = |peer| layout.topics().topic(Channel::Presence, peer);
+        let own_presence = me.replica().is_none().then(|| presence(me.name()));
+        let requests = me.own_topic(Channel::Request);
+        let shared = me.replica().filter(|_| serves).map(|it| format!("$share/{}/{requests}", it.group));
+        let all_presence = presence("+").to_string();
+
+        let frames = |filter: &str, is_required| Subscription {
+            filter: filter.into(),
+            wants_retained: false,
+            is_required,
+        };
+        let mut subscriptions = match layout.single_inbox(me.name()) {
+            Some(inbox) => vec![frames(&inbox, true)],
+            None => {
+                let requests = serves.then(|| frames(shared.as_deref().unwrap_or(requests), true));
+                // Access rules may deny a server the answers to calls that it never makes.
+                let answers = frames(me.own_topic(Channel::Response), !serves);
+                requests.into_iter().chain([answers, frames(me.own_topic(Channel::Event), false)]).collect()
+            }
+        };
+        subscriptions.push(Subscription { wants_retained: true, ..frames(&all_presence, false) });
+        let hello = Hello {
+            client_id,
+            session_expiry: u32::try_from(expiry.as_millis().div_ceil(1000)).unwrap_or(u32::MAX),
+            will: own_presence.as_ref().map(|topic| Publish::new(topic.as_str(), qos, OFFLINE, None)),
+            frame_bytes: host.limits().frame_bytes,
+        };
+        Ok(Self { hello, qos, own_presence, all_presence, shared, subscriptions })
+    }
+}

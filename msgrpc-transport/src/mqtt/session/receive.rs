@@ -1,0 +1,121 @@
+//! The way in: publishes become frames and presence, in their order, and acknowledgements free the window.
+
+use super::{Session, Stage};
+use crate::host::{DropReason, Inbound};
+use crate::mqtt::client::check_subscriptions;
+use crate::mqtt::drain::is_marker;
+use crate::mqtt::layout::{Unreadable, is_online, presence_of, topic_of};
+use crate::mqtt::packet::{Incoming, Publish};
+use crate::mqtt::window::Sent;
+
+impl Session<'_> {
+    pub(super) async fn receive(&mut self) -> Result<(), String> {
+        let outcome = self.take_packets().await;
+        // Also when the connection is over: these may have been acknowledged.
+        self.hand_on().await;
+        outcome
+    }
+
+    async fn take_packets(&mut self) -> Result<(), String> {
+        while let Some(packet) = self.client.next_packet()? {
+            match packet {
+                // Left unacknowledged, it stays in the session for this peer's successor.
+                Incoming::Publish(..) if self.stage >= Stage::Flushing => {}
+                Incoming::Publish(id, publish) => {
+                    // This is written ahead of any answer, so the broker never repeats a request whose
+                    // refusal it has passed on.
+                    if let Some(id) = id {
+                        self.client.acknowledge(id);
+                    }
+                    let payload = publish.as_ref().map_or(&[][..], |it| &it.payload);
+                    let is_end = self.drain.as_mut().is_some_and(|drain| drain.ends_with(payload));
+                    let read = match publish {
+                        Ok(publish) => self.read(publish).await,
+                        Err(dropped) => Err(Unreadable::new("", dropped)),
+                    };
+                    if let Err(Unreadable { source, dropped }) = read {
+                        self.peer.link.host().drop_frame(&source, &dropped);
+                    }
+                    self.end_drain_if(is_end).await;
+                }
+                Incoming::Ack(id, codes) => self.acknowledged(id, &codes)?,
+                Incoming::Pong => {
+                    let is_end = self.drain.as_ref().is_some_and(|it| it.ends_with_pong(self.client.pongs()));
+                    self.end_drain_if(is_end).await;
+                }
+                Incoming::ConnAck(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn read(&mut self, publish: Publish) -> Result<(), Unreadable> {
+        let topic = topic_of(&publish).map_err(|dropped| Unreadable::new("", dropped))?;
+        if let Some(name) = presence_of(self.peer.layout.topics(), topic) {
+            let online = is_online(&publish.payload).map_err(|dropped| Unreadable::new(name, dropped))?;
+            self.hand_on().await;
+            self.peer.link.presence(name, online);
+            return Ok(());
+        }
+        if is_marker(&publish) {
+            return Ok(());
+        }
+        if publish.retain {
+            let cause = format!("the broker had retained it on {topic:?}, so its age is unknown");
+            return Err(Unreadable::new("", DropReason::Retained.because(cause)));
+        }
+        let arrived = self.client.arrival();
+        self.peer.layout.read(self.peer.link.host(), topic, &publish, |frame, proof| {
+            let inbound = Inbound::new(frame, self.route.clone(), arrived);
+            self.inbound.push(Inbound {
+                proof,
+                from_backlog: self.in_backlog,
+                redelivered: publish.dup,
+                ..inbound
+            });
+        })
+    }
+
+    async fn hand_on(&mut self) {
+        if !self.inbound.is_empty() {
+            self.peer.link.host().receive(&mut self.inbound, |_, _| {}).await;
+        }
+    }
+
+    async fn end_drain_if(&mut self, is_end: bool) {
+        if is_end {
+            self.hand_on().await;
+            self.end_drain();
+        }
+    }
+
+    fn acknowledged(&mut self, id: u16, codes: &[u8]) -> Result<(), String> {
+        let Some(sent) = self.window.remove(id) else { return Ok(()) };
+        self.ticks_without_ack = 0;
+        let code = codes.first().copied().unwrap_or(0);
+        match sent {
+            Sent::Frame(outbound) => self.frame_acknowledged(outbound, code),
+            Sent::Note(note) => self.note_acknowledged(note, code),
+            Sent::Subscribe(asked) => {
+                check_subscriptions(&asked, codes)?;
+                self.subscribed();
+            }
+            // The broker may still hold requests that it had already given to this replica.
+            Sent::Unsubscribe if !self.leaving.is_empty() => self.begin_drain(),
+            Sent::Unsubscribe => {}
+        }
+        Ok(())
+    }
+
+    fn subscribed(&mut self) {
+        if self.stage != Stage::Subscribing {
+            return;
+        }
+        self.stage = Stage::CatchingUp;
+        // Only a request's age matters, so a peer that takes none has no backlog to wait for.
+        self.in_backlog &= self.peer.link.host().config().serves;
+        if self.in_backlog {
+            self.begin_drain();
+        }
+    }
+}

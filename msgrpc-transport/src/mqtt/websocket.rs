@@ -1,0 +1,91 @@
+//! MQTT's byte stream inside binary WebSocket messages. Packets need not line up with messages.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use fluent_uri::pct_enc::EString;
+use fluent_uri::pct_enc::encoder::Path;
+use futures_util::{SinkExt, StreamExt};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_tungstenite::tungstenite::{ClientRequestBuilder, Message};
+use tokio_tungstenite::{WebSocketStream, client_async_with_config};
+
+use crate::address::Address;
+use crate::tls::Stream;
+
+/// Proxies and brokers limit a message's size, so a long write is cut into several.
+const WRITTEN_AT_ONCE: usize = 32 * 1024;
+/// A broker may put other packets into the message that holds the largest one.
+const MESSAGE_HEADROOM: usize = 1024 * 1024;
+
+pub(super) async fn upgrade(
+    stream: Box<dyn Stream>,
+    address: &Address,
+    largest_packet: usize,
+) -> Result<Box<dyn Stream>, String> {
+    let mut path = EString::<Path>::new();
+    path.encode_str::<Path>(&address.path);
+    let mut encoded = address.clone();
+    encoded.path = path.into_string();
+    let uri = encoded.to_string().parse().map_err(|error| format!("the URL does not suit HTTP ({error})"))?;
+    let request = ClientRequestBuilder::new(uri).with_sub_protocol("mqtt");
+    let largest = Some(largest_packet.saturating_add(MESSAGE_HEADROOM));
+    let config = WebSocketConfig::default()
+        .read_buffer_size(16 * 1024)
+        .max_message_size(largest)
+        .max_frame_size(largest);
+    match client_async_with_config(request, stream, Some(config)).await {
+        Ok((socket, _)) => Ok(Box::new(Messages { socket, unread: Bytes::new() })),
+        Err(error) => Err(format!(
+            "the WebSocket handshake failed ({error}); check that this port serves MQTT over WebSocket, \
+             and the path, which is often /mqtt"
+        )),
+    }
+}
+
+struct Messages {
+    socket: WebSocketStream<Box<dyn Stream>>,
+    unread: Bytes,
+}
+
+impl AsyncRead for Messages {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        while self.unread.is_empty() {
+            match ready!(self.socket.poll_next_unpin(cx)).transpose().map_err(io::Error::other)? {
+                Some(Message::Binary(bytes)) => self.unread = bytes,
+                Some(Message::Text(_)) => {
+                    return Poll::Ready(Err(io::Error::other("a WebSocket text message, which is not MQTT")));
+                }
+                Some(Message::Close(_)) | None => return Poll::Ready(Ok(())),
+                Some(_) => {}
+            }
+        }
+        let count = self.unread.len().min(buf.remaining());
+        buf.put_slice(&self.unread.split_to(count));
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Messages {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+        ready!(self.socket.poll_ready_unpin(cx)).map_err(io::Error::other)?;
+        let part = &buf[..buf.len().min(WRITTEN_AT_ONCE)];
+        self.socket.start_send_unpin(Message::binary(part.to_vec())).map_err(io::Error::other)?;
+        Poll::Ready(Ok(part.len()))
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.socket.poll_flush_unpin(cx).map_err(io::Error::other)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.socket.poll_close_unpin(cx).map_err(io::Error::other)
+    }
+}
