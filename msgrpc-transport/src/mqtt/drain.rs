@@ -19,13 +19,13 @@ pub(crate) fn is_marker(publish: &Publish) -> bool {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Step {
+pub(crate) enum Step {
     Wait,
     SendMarker,
     Ping,
 }
 
-pub(super) struct Drain {
+pub(crate) struct Drain {
     pub(super) marker: Bytes,
     pub(super) ticks: u32,
     quiet_ticks: u32,
@@ -34,18 +34,22 @@ pub(super) struct Drain {
 }
 
 impl Drain {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let marker = format!("{MARKER}{:016x}", rand::random::<u64>()).into();
         Self { marker, ticks: 0, quiet_ticks: 0, ping: None }
     }
 
+    pub(crate) fn heard_more(&mut self) {
+        (self.quiet_ticks, self.ping) = (0, None);
+    }
+
     /// Notes a publish, and says whether it is the end.
     pub(super) fn ends_with(&mut self, payload: &[u8]) -> bool {
-        (self.quiet_ticks, self.ping) = (0, None);
+        self.heard_more();
         self.marker == payload
     }
 
-    pub(super) fn tick(&mut self) -> Step {
+    pub(crate) fn tick(&mut self) -> Step {
         self.ticks = self.ticks.saturating_add(1);
         self.quiet_ticks = self.quiet_ticks.saturating_add(1);
         match self.quiet_ticks {
@@ -55,11 +59,11 @@ impl Drain {
         }
     }
 
-    pub(super) fn pinged(&mut self, number: u64) {
+    pub(crate) fn pinged(&mut self, number: u64) {
         self.ping = Some(number);
     }
 
-    pub(super) fn ends_with_pong(&self, pongs: u64) -> bool {
+    pub(crate) fn ends_with_pong(&self, pongs: u64) -> bool {
         self.ping.is_some_and(|ping| pongs >= ping)
     }
 }

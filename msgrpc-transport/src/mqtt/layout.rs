@@ -5,6 +5,7 @@ use smol_str::SmolStr;
 use super::mapping;
 use super::packet::{Publish, Version, check_text};
 use super::plan::{OFFLINE, ONLINE};
+use super::v311::HeaderLayout;
 use crate::SetupError;
 use crate::frame::Frame;
 use crate::host::{DropReason, Dropped, Host, Proof};
@@ -29,44 +30,57 @@ impl Unreadable {
 
 pub(super) enum Layout {
     Properties(Topics),
+    Header(HeaderLayout),
 }
 
 impl Layout {
     pub(super) fn new(version: Version, host: &Host) -> Result<Self, SetupError> {
         match version {
             Version::V5 => Ok(Self::Properties(host.identity().topics().clone())),
-            Version::V311 => Err(SetupError::new("this build has no MQTT 3.1.1 layout")),
+            Version::V311 => HeaderLayout::new(host).map(Self::Header),
         }
     }
 
+    /// The topics on the broker.
     pub(super) fn topics(&self) -> &Topics {
         match self {
-            Self::Properties(topics) => topics,
+            Self::Properties(topics) | Self::Header(HeaderLayout { topics, .. }) => topics,
         }
     }
 
     /// The topic on which a peer hears every kind of frame, in a layout that has one.
-    pub(super) fn single_inbox(&self, _peer: &str) -> Option<String> {
-        None
+    pub(super) fn single_inbox(&self, peer: &str) -> Option<String> {
+        match self {
+            Self::Properties(_) => None,
+            Self::Header(layout) => Some(layout.inbox(peer)),
+        }
     }
 
     /// The step before [`write`](Self::write), for a layout that signs frames and not packets.
     pub(super) async fn sign(&self, host: &Host, batch: &mut [Outbound]) {
-        host.sign(batch).await;
+        if let Self::Properties(_) = self {
+            host.sign(batch).await;
+        }
     }
 
-    pub(super) fn write(&mut self, _host: &Host, frame: &Frame) -> Result<Publish, String> {
-        mapping::to_publish(frame)
+    pub(super) fn write(&mut self, host: &Host, frame: &Frame) -> Result<Publish, String> {
+        match self {
+            Self::Properties(_) => mapping::to_publish(frame),
+            Self::Header(layout) => layout.write(host, frame),
+        }
     }
 
     pub(super) fn read(
         &self,
-        _host: &Host,
+        host: &Host,
         topic: &str,
         publish: &Publish,
         mut deliver: impl FnMut(Box<Frame>, Proof),
     ) -> Result<(), Unreadable> {
-        mapping::to_frame(topic, publish).map(|frame| deliver(frame, Proof::None))
+        match self {
+            Self::Properties(_) => mapping::to_frame(topic, publish).map(|frame| deliver(frame, Proof::None)),
+            Self::Header(_) => HeaderLayout::read(host, publish, deliver),
+        }
     }
 }
 

@@ -11,6 +11,8 @@ pub(crate) mod dial;
 pub(crate) mod drain;
 #[cfg(feature = "embedded-broker")]
 mod embedded;
+#[doc(hidden)]
+pub mod fuzzing;
 pub(crate) mod layout;
 pub(crate) mod mapping;
 mod options;
@@ -22,6 +24,9 @@ mod session;
 mod splitter;
 mod suspect;
 mod task;
+pub(crate) mod v311;
+#[cfg(test)]
+mod vectors;
 #[cfg(feature = "websocket")]
 mod websocket;
 mod window;

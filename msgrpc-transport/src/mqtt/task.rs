@@ -112,6 +112,7 @@ impl Peer {
         let (unconfirmed, lifetime) = (session.into_unconfirmed(), began.elapsed());
         backoff.connection_lasted(lifetime);
         self.short_lives = if lifetime < SHORT_LIFE { self.short_lives.saturating_add(1) } else { 0 };
+        self.sends_markers |= lifetime >= SHORT_LIFE;
         let mut cause = ending.err().unwrap_or_else(|| "this peer has stopped".to_owned());
         if self.short_lives > 1 && self.closing.is_empty() && self.starting.is_none() {
             // Mosquitto gives no reason when it evicts a client.

@@ -8,6 +8,9 @@ use crate::mqtt::layout::{Unreadable, is_online, presence_of, topic_of};
 use crate::mqtt::packet::{Incoming, Publish};
 use crate::mqtt::window::Sent;
 
+/// One read can hold thousands of small calls, and the first need not wait for the last to be decoded.
+const HANDED_ON_AT_ONCE: usize = 256;
+
 impl Session<'_> {
     pub(super) async fn receive(&mut self) -> Result<(), String> {
         let outcome = self.take_packets().await;
@@ -35,6 +38,9 @@ impl Session<'_> {
                     };
                     if let Err(Unreadable { source, dropped }) = read {
                         self.peer.link.host().drop_frame(&source, &dropped);
+                    }
+                    if self.inbound.len() >= HANDED_ON_AT_ONCE {
+                        self.hand_on().await;
                     }
                     self.end_drain_if(is_end).await;
                 }

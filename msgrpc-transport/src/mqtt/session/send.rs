@@ -71,7 +71,7 @@ impl Session<'_> {
             match self.publish_of(note).map(|publish| self.publish(publish)) {
                 Some(Ok(Some(id))) => {
                     self.window.insert(id, Sent::Note(note));
-                    // A broker that hangs up on a forbidden publish is not sent another marker.
+                    // A broker that hangs up on a forbidden publish is not sent a marker on the next connection.
                     self.peer.sends_markers &= note != Note::Marker;
                 }
                 Some(Err(cause)) => self.note_settled(note, Some(cause)),

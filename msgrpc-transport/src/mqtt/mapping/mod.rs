@@ -1,5 +1,8 @@
 //! A frame as an MQTT 5 publish, and back.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashSet;
 
 use bytes::Bytes;
@@ -77,7 +80,7 @@ pub(super) fn to_publish(frame: &Frame) -> Result<Publish, String> {
     Ok(Publish { topic, payload: payload.clone(), properties: Some(properties), ..Publish::default() })
 }
 
-pub(super) fn to_frame(topic: &str, publish: &Publish) -> Result<Box<Frame>, Unreadable> {
+pub(crate) fn to_frame(topic: &str, publish: &Publish) -> Result<Box<Frame>, Unreadable> {
     let none = PublishProperties::default();
     let properties = publish.properties.as_ref().unwrap_or(&none);
     let malformed = |cause: String| {

@@ -1,0 +1,58 @@
+//! The parsers behind a broker connection, for fuzz targets. Each panics if what it reads does not come back
+//! unchanged after being written again.
+
+use bytes::{Bytes, BytesMut};
+
+use super::layout::topic_of;
+use super::packet::{Incoming, LARGEST_PACKET, Publish, Version};
+use super::splitter::Splitter;
+use super::{mapping, v311};
+use crate::frame::Frame;
+use crate::topics::Topics;
+
+const FRAME_BYTES: usize = 64 * 1024;
+
+/// Reads bytes as what an MQTT 5 broker sends. Returns the number of frames in them.
+pub fn mqtt5(stream: &[u8]) -> usize {
+    let frames = mqtt5_frames(stream);
+    for frame in &frames {
+        let Ok(publish) = mapping::to_publish(frame) else { continue };
+        let mut written = BytesMut::new();
+        if Version::V5.publish(publish, LARGEST_PACKET, &mut written).is_ok() {
+            assert_eq!(mqtt5_frames(&written), std::slice::from_ref(frame));
+        }
+    }
+    frames.len()
+}
+
+/// Reads bytes as what an MQTT 3.1.1 broker sends, and also as the payload of one publish. Returns the number
+/// of frames in them.
+pub fn mqtt311(bytes: &[u8]) -> usize {
+    let Ok(topics) = Topics::new(v311::DEFAULT_PREFIX) else { return 0 };
+    let frames_in = |payload: Bytes| match v311::Packet::read(&payload) {
+        Ok(packet) => packet.frames(&topics).flatten().collect(),
+        Err(_) => Vec::new(),
+    };
+    let payloads = publishes(Version::V311, bytes).into_iter().map(|publish| publish.payload);
+    let frames: Vec<_> = payloads.chain([Bytes::copy_from_slice(bytes)]).flat_map(frames_in).collect();
+    for frame in &frames {
+        if let Ok(written) = v311::Packet::of(frame, &topics, 1, 0).and_then(|packet| packet.write()) {
+            assert_eq!(frames_in(written), std::slice::from_ref(frame));
+        }
+    }
+    frames.len()
+}
+
+pub(super) fn mqtt5_frames(stream: &[u8]) -> Vec<Frame> {
+    let frame_of = |publish: &Publish| Some(*mapping::to_frame(topic_of(publish).ok()?, publish).ok()?);
+    publishes(Version::V5, stream).iter().filter_map(frame_of).collect()
+}
+
+fn publishes(version: Version, stream: &[u8]) -> Vec<Publish> {
+    let mut splitter = Splitter::new(version, FRAME_BYTES);
+    splitter.space().extend_from_slice(stream);
+    let packets = std::iter::from_fn(|| splitter.next().ok()?);
+    packets
+        .filter_map(|packet| if let Incoming::Publish(_, read) = packet { read.ok() } else { None })
+        .collect()
+}

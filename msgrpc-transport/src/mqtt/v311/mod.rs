@@ -1,0 +1,148 @@
+//! The older layout, for MQTT 3.1.1: a JSON header, `$` and a body, all on `<prefix>/rpc/<target>`.
+//!
+//! A signature covers a whole packet, which can hold a batch of calls, so it is checked here. The frames that
+//! come out have the ordinary topics. `header` and `body` are the two halves; `value` reads and writes both
+//! encodings of a body.
+
+mod body;
+mod header;
+#[cfg(test)]
+mod tests;
+mod value;
+
+use bytes::Bytes;
+use smol_str::SmolStr;
+
+use self::header::Header;
+use super::layout::{Unreadable, check_topic};
+use super::packet::Publish;
+use crate::SetupError;
+use crate::frame::Frame;
+use crate::host::{DropReason, Dropped, Host, Proof};
+use crate::signing::{Seal, SigningKey, Verifier, new_nonce, unix_millis};
+use crate::topics::{Channel, Topics};
+
+pub(crate) const DEFAULT_PREFIX: &str = "msgrpc/v1";
+
+/// One publish, split into its header and its body.
+pub(crate) struct Packet {
+    header: Header,
+    body: Bytes,
+}
+
+impl Packet {
+    pub(crate) fn read(payload: &Bytes) -> Result<Self, Dropped> {
+        let (header, body) = Header::read(payload).map_err(malformed)?;
+        Ok(Self { header, body: payload.slice_ref(body) })
+    }
+
+    /// `topics` are those of the frame. The error says why this layout cannot carry it.
+    pub(super) fn of(frame: &Frame, topics: &Topics, time: u64, seq: u64) -> Result<Self, String> {
+        let channel = Channel::of(frame.kind);
+        let target = topics.split(&frame.topic).map(|(_, peer)| peer);
+        let target = target.filter(|peer| frame.topic == topics.topic(channel, peer));
+        let is_usual = |topic| topic == topics.topic(Channel::Response, &frame.source);
+        let Some(target) = target.filter(|_| frame.response_topic().is_none_or(is_usual)) else {
+            return Err("on MQTT 3.1.1 frames go to peers by name, not to other topics".to_owned());
+        };
+        let (source, target) = (frame.source.to_string(), target.to_owned());
+        let header = Header { source, target, time, seq, nonce: None, sig: None };
+        Ok(Self { header, body: body::write(frame)?.into() })
+    }
+
+    pub(super) fn sign(&mut self, key: &SigningKey, nonce: &str) {
+        self.header.nonce = Some(nonce.to_owned());
+        self.header.sig = Some(key.sign(&self.header.signed_input(&self.body)).into());
+    }
+
+    pub(super) fn write(&self) -> Result<Bytes, String> {
+        self.header.write(&self.body).map(Bytes::from)
+    }
+
+    pub(crate) fn seal(&self, verifier: &Verifier) -> Result<Seal, Dropped> {
+        let (Some(_), Some(signature)) = (&self.header.nonce, &self.header.sig) else {
+            return Err(DropReason::Unsigned.because("this peer requires signatures"));
+        };
+        let key = verifier.key_of(&self.header.source)?;
+        Ok(Seal { key, input: self.header.signed_input(&self.body), signature: SmolStr::new(signature) })
+    }
+
+    fn verify(&self, verifier: &Verifier, now: u64) -> Result<(), Dropped> {
+        self.seal(verifier)?.check()?;
+        let Header { source, time, nonce, .. } = &self.header;
+        verifier.admit(source, *time, nonce.as_deref().unwrap_or_default(), now)
+    }
+
+    /// Each call of a batch stands alone, so one that is malformed does not spoil the others.
+    pub(crate) fn frames(&self, topics: &Topics) -> impl Iterator<Item = Result<Box<Frame>, Dropped>> {
+        let frames = body::read(&self.body).unwrap_or_else(|cause| vec![Err(cause)]);
+        frames.into_iter().map(move |frame| {
+            let mut frame = frame.map_err(malformed)?;
+            frame.source = self.header.source.as_str().into();
+            // The signed target decides whom it addresses, not the topic that it came on.
+            frame.topic = topics.topic(Channel::of(frame.kind), &self.header.target);
+            Ok(frame)
+        })
+    }
+}
+
+pub(super) struct HeaderLayout {
+    pub(super) topics: Topics,
+    sent: u64,
+}
+
+impl HeaderLayout {
+    pub(super) fn new(host: &Host) -> Result<Self, SetupError> {
+        let me = host.identity();
+        let lacks =
+            |what: &str| SetupError::new(format!("{what}: use an MQTT 5 broker, without `protocol=4`"));
+        if me.replica().is_some() {
+            return Err(lacks("replicas need shared subscriptions, which MQTT 3.1.1 does not have"));
+        }
+        if host.config().relays {
+            return Err(lacks("a bridge cannot relay to MQTT 3.1.1, whose layout would not keep signatures"));
+        }
+        let topics = if me.has_default_prefix() { Topics::new(DEFAULT_PREFIX)? } else { me.topics().clone() };
+        Ok(Self { topics, sent: 0 })
+    }
+
+    pub(super) fn inbox(&self, peer: &str) -> String {
+        format!("{}/rpc/{peer}", self.topics.prefix())
+    }
+
+    pub(super) fn write(&mut self, host: &Host, frame: &Frame) -> Result<Publish, String> {
+        let mut packet = Packet::of(frame, host.identity().topics(), unix_millis(), self.sent)?;
+        self.sent += 1;
+        if let Some(key) = &host.config().key {
+            packet.sign(key, &new_nonce());
+        }
+        let topic = self.inbox(&packet.header.target);
+        check_topic("topic", &topic)?;
+        Ok(Publish { topic: topic.into(), payload: packet.write()?, ..Publish::default() })
+    }
+
+    pub(super) fn read(
+        host: &Host,
+        publish: &Publish,
+        mut deliver: impl FnMut(Box<Frame>, Proof),
+    ) -> Result<(), Unreadable> {
+        let packet = Packet::read(&publish.payload).map_err(|dropped| Unreadable::new("", dropped))?;
+        let (source, verifier) = (&packet.header.source, host.config().verifier.as_ref());
+        let verified = verifier.map(|verifier| packet.verify(verifier, unix_millis())).transpose();
+        let proof = match verified.map_err(|dropped| Unreadable::new(source, dropped))? {
+            Some(()) => Proof::Signature,
+            None => Proof::None,
+        };
+        for frame in packet.frames(host.identity().topics()) {
+            match frame {
+                Ok(frame) => deliver(frame, proof),
+                Err(dropped) => host.drop_frame(source, &dropped),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn malformed(cause: String) -> Dropped {
+    DropReason::Malformed.because(cause)
+}
