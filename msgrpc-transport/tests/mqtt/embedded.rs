@@ -19,17 +19,7 @@ async fn it_carries_calls_presence_and_wills() {
 #[tokio::test]
 async fn it_keeps_a_session_whose_backlog_has_an_end() {
     let broker = EmbeddedBroker::start().await.unwrap();
-    Node::start(broker.url(), server("plant")).await.close().await;
-    let hmi = Node::start(broker.url(), caller("hmi")).await;
-    (0..300).for_each(|_| drop(hmi.call("plant", "queued")));
-    hmi.close().await;
-    let mut plant = Node::start(broker.url(), server("plant")).await;
-    Node::start(broker.url(), caller("hmi")).await.call_and_close("plant", "live").await;
-    for _ in 0..300 {
-        assert!(plant.frame().await.from_backlog);
-    }
-    let live = plant.frame().await;
-    assert_eq!((live.frame.method(), live.from_backlog), ("live", false));
+    crate::backlog::assert_backlog_ends(broker.url(), 300).await;
 }
 
 #[tokio::test]

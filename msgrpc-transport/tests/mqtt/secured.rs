@@ -1,0 +1,122 @@
+//! TLS, mutual TLS, WebSocket and credentials, through Mosquitto.
+
+use msgrpc_transport::{Endpoint, Tls};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+
+use crate::mosquitto::Mosquitto;
+use crate::node::{Node, caller, server};
+
+const SERVES_TLS: &str = "cafile FOLDER/ca\ncertfile FOLDER/certificate\nkeyfile FOLDER/key";
+
+struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+impl Authority {
+    fn new() -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, "test authority");
+        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+    }
+
+    /// A certificate and its key.
+    fn issue(&self, name: &str) -> (String, String) {
+        let key = KeyPair::generate().unwrap();
+        let certificate =
+            CertificateParams::new([name.to_owned()]).unwrap().signed_by(&key, &self.0).unwrap();
+        (certificate.pem(), key.serialize_pem())
+    }
+
+    fn trusted(&self) -> Tls {
+        Tls::new().ca_pem(self.0.pem())
+    }
+
+    fn broker(&self, settings: &str) -> Option<Mosquitto> {
+        let (certificate, key) = self.issue("127.0.0.1");
+        Mosquitto::with(&[("ca", &self.0.pem()), ("certificate", &certificate), ("key", &key)], settings)
+    }
+}
+
+async fn assert_carries_calls(endpoint: impl Fn() -> Endpoint) {
+    let mut plant = Node::start(endpoint(), server("plant")).await;
+    let mut hmi = Node::start(endpoint(), caller("hmi")).await;
+    for size in [1, 300_000] {
+        hmi.echo(&mut plant, size).await;
+    }
+    plant.close().await;
+    while hmi.presence_of("plant").await {}
+    hmi.close().await;
+}
+
+#[tokio::test]
+async fn tls_needs_the_right_authority_name_and_scheme() {
+    let authority = Authority::new();
+    let Some(broker) = authority.broker(SERVES_TLS) else { return };
+    let with = |tls| Endpoint::new(broker.url().replace("mqtt:", "mqtts:")).tls(tls);
+    for wrong in [Authority::new().trusted(), authority.trusted().server_name("other")] {
+        assert!(Node::error(with(wrong), caller("hmi")).await.contains("TLS handshake failed"));
+    }
+    assert!(Node::error(broker.url(), caller("hmi")).await.contains("mqtts"));
+    assert_carries_calls(|| with(authority.trusted())).await;
+}
+
+#[tokio::test]
+async fn mutual_tls_needs_a_certificate() {
+    let authority = Authority::new();
+    let Some(broker) = authority.broker(&format!("{SERVES_TLS}\nrequire_certificate true")) else { return };
+    let with = |tls| Endpoint::new(broker.url().replace("mqtt:", "mqtts:")).tls(tls);
+    assert!(Node::error(with(authority.trusted()), caller("hmi")).await.contains("certificate"));
+    let (certificate, key) = authority.issue("peers");
+    assert_carries_calls(|| with(authority.trusted().identity_pem(&*certificate, &*key))).await;
+}
+
+/// Mosquitto binds a WebSocket listener to its address only if it is told the address family.
+const SERVES_WEBSOCKET: &str = "listener SECOND_PORT 127.0.0.1\nprotocol websockets\nsocket_domain ipv4";
+
+#[tokio::test]
+async fn websocket_carries_both_versions() {
+    let Some(broker) = Mosquitto::with(&[], SERVES_WEBSOCKET) else { return };
+    let [plain, websocket] = broker.ports;
+    assert!(
+        Node::error(format!("ws://127.0.0.1:{plain}"), caller("hmi")).await.contains("WebSocket handshake")
+    );
+    for rest in ["", "/a%20b/mqtt", "/mqtt?protocol=4"] {
+        assert_carries_calls(|| format!("ws://127.0.0.1:{websocket}{rest}").into()).await;
+    }
+}
+
+#[tokio::test]
+async fn an_oversized_frame_does_not_end_a_websocket() {
+    let Some(broker) = Mosquitto::with(&[], SERVES_WEBSOCKET) else { return };
+    let mut config = server("plant");
+    config.limits.frame_bytes = 1000;
+    let mut plant = Node::start(format!("ws://127.0.0.1:{}", broker.ports[1]), config).await;
+    let mut hmi = Node::start(broker.url(), caller("hmi")).await;
+    let mut huge = crate::node::request("plant", "huge");
+    huge.payload = vec![0; 3_000_000].into();
+    hmi.send(&huge, crate::node::PATIENCE, true);
+    hmi.echo(&mut plant, 100).await;
+}
+
+#[tokio::test]
+async fn websocket_runs_over_tls() {
+    let authority = Authority::new();
+    let Some(broker) = authority.broker(&format!("{SERVES_WEBSOCKET}\n{SERVES_TLS}")) else { return };
+    let url = format!("wss://127.0.0.1:{}/mqtt", broker.ports[1]);
+    assert_carries_calls(|| Endpoint::new(&url).tls(authority.trusted())).await;
+}
+
+#[tokio::test]
+async fn credentials_come_decoded_from_the_url_or_from_code() {
+    // Made by `mosquitto_passwd` for the password `p@ss:1`.
+    let users = "us@er:$7$101$0ByPD2n9554pTlC4$ro+VueKOsLZ6a94dfdjllmt3p79b858iJlF9aVbY\
+                 RyKUZVEFWESr5h3y3sIzDwJ4mOilrdblgclbB0WCO2fXeg==\n";
+    let settings = "allow_anonymous false\npassword_file FOLDER/users";
+    let Some(broker) = Mosquitto::with(&[("users", users)], settings) else { return };
+    for options in ["", "?protocol=4"] {
+        let with = |login: &str| Endpoint::new(broker.url().replace("//", &format!("//{login}@")) + options);
+        let error = Node::error(with("us%40er:hunter2"), caller("hmi")).await;
+        assert!(error.contains("check the credentials") && !error.contains("hunter2"), "{error}");
+        assert_carries_calls(|| with("us%40er:p%40ss%3A1")).await;
+        assert_carries_calls(|| with("other:wrong").credentials("us@er", "p@ss:1")).await;
+    }
+}
