@@ -2,6 +2,8 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -36,6 +38,9 @@ pub(crate) struct Client {
     version: Version,
     pub(super) granted: Granted,
     input: Splitter,
+    /// Whether the socket has had bytes that have not come out of the stream yet.
+    stirred: Arc<AtomicBool>,
+    is_mid_message: bool,
     output: BytesMut,
     /// Whether the stream may hold bytes of its own that it has not sent.
     unflushed: bool,
@@ -66,7 +71,8 @@ impl Client {
         let declared = u32::try_from(largest).ok().filter(|_| broker.is_websocket());
         let mut output = BytesMut::new();
         version.connect(hello, keep_alive, broker.credentials.as_ref(), declared, &mut output)?;
-        let mut stream = broker.dial(largest).await?;
+        let stirred = Arc::default();
+        let mut stream = broker.dial(largest, Arc::clone(&stirred)).await?;
         let mut input = Splitter::new(version, hello.frame_bytes);
         let unanswered = |cause: &dyn std::fmt::Display| explain_silence(broker, cause);
         stream.write_all_buf(&mut output).await.map_err(|error| unanswered(&error))?;
@@ -91,6 +97,8 @@ impl Client {
             version,
             granted,
             input,
+            stirred,
+            is_mid_message: false,
             output,
             unflushed: false,
             has_batch: false,
@@ -147,6 +155,7 @@ impl Client {
             return Poll::Ready(Err("the broker closed the connection".to_owned()));
         }
         self.input.was_given(count);
+        self.stirred.store(false, Ordering::Relaxed);
         self.pulse.heard();
         self.note_pause();
         Poll::Ready(Ok(()))
@@ -154,6 +163,10 @@ impl Client {
 
     fn tick(&mut self) -> Result<(), String> {
         self.note_pause();
+        self.is_mid_message = self.stirred.swap(false, Ordering::Relaxed);
+        if self.is_mid_message {
+            self.pulse.heard();
+        }
         if self.pulse.tick() {
             self.ping();
         }
@@ -194,7 +207,7 @@ impl Client {
 
     /// Whether a long packet, either way, may be holding up an acknowledgement.
     pub(super) fn is_mid_transfer(&self) -> bool {
-        self.is_blocked || self.input.is_mid_packet()
+        self.is_blocked || self.is_mid_message || self.input.is_mid_packet()
     }
 
     /// The broker's time to answer, in ticks.

@@ -2,6 +2,8 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -73,18 +75,24 @@ impl Broker {
         self.address.scheme.starts_with("ws")
     }
 
+    /// `stirred` is set whenever bytes arrive, even if they are only part of a WebSocket message.
     #[cfg_attr(not(feature = "websocket"), allow(unused_variables))]
-    pub(super) async fn dial(&self, largest_packet: usize) -> Result<Box<dyn Stream>, String> {
+    pub(super) async fn dial(
+        &self,
+        largest_packet: usize,
+        stirred: Arc<AtomicBool>,
+    ) -> Result<Box<dyn Stream>, String> {
         let unreachable = |error| format!("{error}; check the host and port, and that a broker runs there");
         let socket =
             TcpStream::connect((self.address.host.as_str(), self.port)).await.map_err(unreachable)?;
         socket.set_nodelay(true).map_err(unreachable)?;
+        let socket = Prompt(socket, stirred);
         let stream: Box<dyn Stream> = match &self.tls {
-            None => Box::new(Prompt(socket)),
+            None => Box::new(socket),
             Some(tls) => {
                 let advice = "check that this port speaks TLS, and that its certificate is for this host and \
                               from a trusted authority";
-                let secured = tls.connect(Prompt(socket)).await;
+                let secured = tls.connect(socket).await;
                 secured.map_err(|error| format!("the TLS handshake failed ({error}); {advice}"))?.0
             }
         };
@@ -98,7 +106,7 @@ impl Broker {
 
 /// A socket that acknowledges segments as it reads them. A broker that leaves Nagle's algorithm on, as
 /// Mosquitto does, otherwise holds each answer back for the 40 ms of a delayed acknowledgement.
-struct Prompt(TcpStream);
+struct Prompt(TcpStream, Arc<AtomicBool>);
 
 impl AsyncRead for Prompt {
     fn poll_read(
@@ -110,7 +118,9 @@ impl AsyncRead for Prompt {
         // The kernel forgets the option, so it is set each time. Without it calls are only slower.
         #[cfg(any(target_os = "linux", target_os = "android"))]
         let _ = self.0.set_quickack(true);
-        Pin::new(&mut self.0).poll_read(cx, buf)
+        ready!(Pin::new(&mut self.0).poll_read(cx, buf))?;
+        self.1.store(true, Ordering::Relaxed);
+        Poll::Ready(Ok(()))
     }
 }
 

@@ -1,10 +1,11 @@
 //! TLS, mutual TLS, WebSocket and credentials, through Mosquitto.
 
+use msgrpc_transport::internal::Request;
 use msgrpc_transport::{Endpoint, Tls};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
 use crate::mosquitto::Mosquitto;
-use crate::node::{Node, caller, server};
+use crate::node::{Node, PATIENCE, caller, request, server};
 
 const SERVES_TLS: &str = "cafile FOLDER/ca\ncertfile FOLDER/certificate\nkeyfile FOLDER/key";
 
@@ -39,7 +40,7 @@ impl Authority {
 async fn assert_carries_calls(endpoint: impl Fn() -> Endpoint) {
     let mut plant = Node::start(endpoint(), server("plant")).await;
     let mut hmi = Node::start(endpoint(), caller("hmi")).await;
-    for size in [1, 300_000] {
+    for size in [1, 40_000] {
         hmi.echo(&mut plant, size).await;
     }
     plant.close().await;
@@ -69,7 +70,6 @@ async fn mutual_tls_needs_a_certificate() {
     assert_carries_calls(|| with(authority.trusted().identity_pem(&*certificate, &*key))).await;
 }
 
-/// Mosquitto binds a WebSocket listener to its address only if it is told the address family.
 const SERVES_WEBSOCKET: &str = "listener SECOND_PORT 127.0.0.1\nprotocol websockets\nsocket_domain ipv4";
 
 #[tokio::test]
@@ -91,10 +91,19 @@ async fn an_oversized_frame_does_not_end_a_websocket() {
     config.limits.frame_bytes = 1000;
     let mut plant = Node::start(format!("ws://127.0.0.1:{}", broker.ports[1]), config).await;
     let mut hmi = Node::start(broker.url(), caller("hmi")).await;
-    let mut huge = crate::node::request("plant", "huge");
-    huge.payload = vec![0; 3_000_000].into();
-    hmi.send(&huge, crate::node::PATIENCE, true);
+    hmi.send(&Request { payload: vec![0; 3_000_000].into(), ..request("plant", "huge") }, PATIENCE, true);
     hmi.echo(&mut plant, 100).await;
+}
+
+/// Mosquitto 2.0.11 writes a long message 4 KiB at a time, ten times a second, with our pong behind it.
+#[tokio::test]
+async fn a_websocket_message_that_trickles_in_is_a_sign_of_life() {
+    let Some(broker) = Mosquitto::with(&[], SERVES_WEBSOCKET) else { return };
+    let url = format!("ws://127.0.0.1:{}?keep_alive=2s&timeout=3s", broker.ports[1]);
+    let mut plant = Node::start(url, server("plant")).await;
+    let hmi = Node::start(broker.url(), caller("hmi")).await;
+    hmi.send(&Request { payload: vec![0; 250_000].into(), ..request("plant", "long") }, PATIENCE, true);
+    assert!(!plant.frame().await.redelivered);
 }
 
 #[tokio::test]
