@@ -1,18 +1,43 @@
-//! The npc transport.
+//! NPC, the Nano Protocol for Communication: requests, pushes and subscriptions behind an 8-byte header.
+//!
+//! A peer uses it through an `npc://` or `npcs://` URL. [`Client`] and [`Server`] speak it alone, to devices
+//! that know nothing of msgrpc. [`Options`] serve both uses.
 
-use crate::SetupError;
+// `codec` is the bytes, `message` the payloads, `session` one connection's rules, `mapping` how msgrpc frames
+// ride on it, and `api` what users hold.
+mod api;
+mod codec;
+mod mapping;
+mod message;
+mod options;
+mod session;
+#[cfg(test)]
+mod tests;
+
+pub use api::{Client, Connection, Server};
+#[doc(hidden)]
+pub use codec::fuzzing;
+pub use message::{Message, Response, Status, Topic};
+pub use options::Options;
+
 use crate::address::Address;
+use crate::custom::Streams;
+pub use crate::direct::{Counters, Error, Remote};
 use crate::endpoint::{Settings, Side};
 use crate::transport::Transport;
-
-/// Settings.
-#[derive(Clone, Debug, Default)]
-pub struct Options {}
+use crate::{Endpoint, SetupError, direct};
 
 pub(crate) fn transport(
     address: Address,
-    _side: Side,
-    _settings: Settings,
+    side: Side,
+    settings: Settings,
 ) -> Result<Box<dyn Transport>, SetupError> {
-    Err(SetupError::new(format!("no transport serves {address}")))
+    direct::transport_at::<session::Session>(address, side, settings)
+}
+
+impl Endpoint {
+    /// An endpoint that speaks NPC on byte streams of your own.
+    pub fn npc_over(streams: Streams) -> Self {
+        direct::endpoint_over::<session::Session>(streams.into_source())
+    }
 }

@@ -1,18 +1,42 @@
-//! The onp transport.
+//! ONP/1, the OpenNet protocol: typed values on topics, over TCP, TLS, a serial line or any byte stream.
+//!
+//! A peer uses it through an `onp://`, `onps://` or `onp+serial://` URL. [`Client`] and [`Server`] speak it
+//! alone, to devices that know nothing of msgrpc. [`Options`] serve both uses.
 
-use crate::SetupError;
+// `codec` is the bytes, `value` the types, `session` one connection's rules, and `api` what users hold.
+mod api;
+mod codec;
+mod options;
+mod session;
+#[cfg(test)]
+mod tests;
+mod value;
+mod window;
+
+pub use api::{Client, Connection, Server};
+#[doc(hidden)]
+pub use codec::fuzzing;
+pub use options::Options;
+pub use value::{Message, Value};
+
 use crate::address::Address;
+use crate::custom::Streams;
+pub use crate::direct::{Counters, Error, Remote};
 use crate::endpoint::{Settings, Side};
 use crate::transport::Transport;
-
-/// Settings.
-#[derive(Clone, Debug, Default)]
-pub struct Options {}
+use crate::{Endpoint, SetupError, direct};
 
 pub(crate) fn transport(
     address: Address,
-    _side: Side,
-    _settings: Settings,
+    side: Side,
+    settings: Settings,
 ) -> Result<Box<dyn Transport>, SetupError> {
-    Err(SetupError::new(format!("no transport serves {address}")))
+    direct::transport_at::<session::Session>(address, side, settings)
+}
+
+impl Endpoint {
+    /// An endpoint that speaks ONP/1 on byte streams of your own.
+    pub fn onp_over(streams: Streams) -> Self {
+        direct::endpoint_over::<session::Session>(streams.into_source())
+    }
 }

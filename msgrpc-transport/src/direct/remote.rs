@@ -1,0 +1,30 @@
+//! What is known about the far end of a connection.
+
+use std::net::SocketAddr;
+
+use crate::Certificate;
+
+/// The far end of a connection.
+#[derive(Clone, Debug, Default)]
+pub struct Remote {
+    pub(super) address: Option<SocketAddr>,
+    pub(super) is_tls: bool,
+    pub(super) certificate: Option<Certificate>,
+}
+
+impl Remote {
+    /// Its address. A serial line, or a stream of your own, has none.
+    pub fn address(&self) -> Option<SocketAddr> {
+        self.address
+    }
+
+    /// Whether the connection uses TLS.
+    pub fn is_tls(&self) -> bool {
+        self.is_tls
+    }
+
+    /// The certificate that it showed, once verified. A listener sees one only under mutual TLS.
+    pub fn certificate(&self) -> Option<&Certificate> {
+        self.certificate.as_ref()
+    }
+}

@@ -1,0 +1,179 @@
+//! One connection's tie to the peer: the frames that it has read, and what it is still owed.
+
+use std::sync::Arc;
+
+use smol_str::SmolStr;
+use tokio::time::Instant;
+
+use super::Remote;
+use crate::envelope::{self, Chunk};
+use crate::frame::{Answer, Frame, Kind};
+use crate::host::{DropReason, Host, Inbound, Proof};
+use crate::link::{Link, LinkKind, OpenLink, Outbound, Route};
+use crate::topics::Channel;
+use crate::{Certificate, Encoding};
+
+/// Not a frame, but a note to the connection that a request will get none. Only NPC has a way to say so.
+pub(crate) fn no_answer(code: &'static str) -> Outbound {
+    Outbound::new(Box::new(Frame { kind: Kind::Error, code: SmolStr::new_static(code), ..Frame::default() }))
+}
+
+/// No frame without a source passes a host, so none can be mistaken for the note.
+pub(crate) fn is_no_answer(outbound: &Outbound) -> bool {
+    outbound.frame.source.is_empty()
+}
+
+/// The error code that comes closest to the reason for a drop.
+pub(crate) fn code_for(reason: DropReason) -> &'static str {
+    if reason.is_about_identity() { "Unauthorized" } else { "InvalidParams" }
+}
+
+pub(crate) struct Rpc {
+    route: Route,
+    /// Under mutual TLS, whose names alone may be claimed.
+    certificate: Option<Certificate>,
+    arrivals: Vec<Inbound>,
+    /// Requests from the far end that have not had their last answer.
+    owed: usize,
+    has_subscriber: bool,
+    has_asked: bool,
+    /// An accepted link ends with its connection.
+    _accepted: Option<OpenLink>,
+}
+
+impl Rpc {
+    pub(super) fn dialled(link: &Arc<Link>) -> Self {
+        Self::new(link.connected(), None, None)
+    }
+
+    pub(super) fn accepted(host: &Arc<Host>, label: String, remote: &Remote) -> Self {
+        let certificate = remote.certificate().cloned();
+        let far_end = certificate.as_ref().and_then(only_name).map(str::to_owned);
+        let link = Link::open(host, LinkKind::Accepted, label, far_end);
+        Self::new(link.connected(), certificate, Some(link))
+    }
+
+    fn new(route: Route, certificate: Option<Certificate>, _accepted: Option<OpenLink>) -> Self {
+        let arrivals = Vec::new();
+        Self { route, certificate, arrivals, owed: 0, has_subscriber: false, has_asked: false, _accepted }
+    }
+
+    pub(crate) fn link(&self) -> &Arc<Link> {
+        self.route.link()
+    }
+
+    pub(crate) fn host(&self) -> &Arc<Host> {
+        self.link().host()
+    }
+
+    /// Counts a frame that this connection drops itself.
+    pub(crate) fn drop_frame(
+        &self,
+        source: &str,
+        reason: DropReason,
+        why: envelope::Malformed,
+    ) -> DropReason {
+        self.host().drop_frame(source, &reason.because(why));
+        reason
+    }
+
+    pub(crate) fn unpack(
+        &self,
+        encoding: Encoding,
+        bytes: &[u8],
+        chunk: Chunk<'_>,
+    ) -> Result<Box<Frame>, DropReason> {
+        envelope::read(encoding, bytes, chunk).map_err(|why| self.drop_frame("", DropReason::Malformed, why))
+    }
+
+    /// Gives an envelope without `to` this end's own topic. A relay has none, and leaves it empty.
+    pub(crate) fn address(&self, frame: &mut Frame) -> Result<(), DropReason> {
+        if !frame.topic.is_empty() {
+            return Ok(());
+        }
+        if !frame.signature.is_empty() {
+            let why = "a signed envelope needs `to`".into();
+            return Err(self.drop_frame(&frame.source, DropReason::Malformed, why));
+        }
+        let me = self.host().identity();
+        if frame.is_hello() {
+            frame.topic = me.topics().topic(Channel::Presence, &frame.source);
+        } else if !self.host().config().relays {
+            frame.topic = me.own_topic(Channel::of(frame.kind)).clone();
+        }
+        Ok(())
+    }
+
+    /// Keeps a frame for the next [`deliver`](Self::deliver). Its answers will carry `token`.
+    #[inline]
+    pub(crate) fn accept(
+        &mut self,
+        frame: Box<Frame>,
+        token: u64,
+        proof: Proof,
+        now: Instant,
+    ) -> Result<(), DropReason> {
+        if self.certificate.as_ref().is_some_and(|it| it.names().all(|name| name != frame.source)) {
+            let why = "the connection's certificate does not have that name".into();
+            return Err(self.drop_frame(&frame.source, DropReason::WrongName, why));
+        }
+        self.owed += usize::from(frame.kind.is_request());
+        self.has_subscriber |= frame.kind == Kind::Subscribe;
+        self.arrivals.push(Inbound { proof, ..Inbound::new(frame, self.route.with_token(token), now) });
+        Ok(())
+    }
+
+    pub(crate) async fn deliver(&mut self) {
+        let on_drop = |inbound: &Inbound, reason| {
+            if inbound.frame.kind.is_request() {
+                inbound.route.send(no_answer(code_for(reason)));
+            }
+        };
+        if !self.arrivals.is_empty() {
+            self.route.link().host().receive(&mut self.arrivals, on_drop).await;
+        }
+    }
+
+    #[inline]
+    pub(super) fn note_departure(&mut self, frame: &Frame) {
+        self.has_asked |= frame.kind.is_request();
+        if !matches!(frame.as_answer(), None | Some(Answer::Receipt | Answer::Progress)) {
+            self.owed = self.owed.saturating_sub(1);
+        }
+    }
+
+    pub(super) fn owes_answers(&self) -> bool {
+        self.owed > 0
+    }
+
+    pub(super) fn is_awaited(&self) -> bool {
+        self.owes_answers() || self.has_subscriber
+    }
+
+    /// Whether the connection may stay for its answers once the far end has stopped sending. That cannot be
+    /// told from a close, which a call of our own, or a name held by a relay, must hear of at once.
+    pub(super) fn may_linger(&self) -> bool {
+        !self.has_asked && !self.host().config().relays
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.arrivals = Vec::new();
+    }
+
+    pub(crate) fn end(self, reason: &str) {
+        self.link().disconnected(reason);
+    }
+}
+
+/// A name often stands twice in a certificate, as its common name and as a DNS name.
+fn only_name(certificate: &Certificate) -> Option<&str> {
+    let first = certificate.names().next()?;
+    certificate.names().all(|name| name == first).then_some(first)
+}
+
+pub(crate) fn check_size(size: usize, limit: usize) -> Result<(), String> {
+    if size <= limit {
+        return Ok(());
+    }
+    Err(format!("its {size} bytes exceed the limit of {limit} for a frame (`frame_bytes`)"))
+}

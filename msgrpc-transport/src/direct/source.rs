@@ -1,0 +1,152 @@
+//! Where connections come from: a TCP address to dial or to listen on, a serial line, or the application.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use futures_util::future::{self, BoxFuture};
+use tokio::net::{TcpListener, TcpStream};
+
+use super::Remote;
+use super::worker::Unbound;
+use crate::address::Address;
+use crate::endpoint::Side;
+use crate::tls::{Acceptor, Connector, Stream};
+use crate::{Certificate, SetupError, Tls};
+
+/// An open byte stream.
+pub(crate) struct Wire {
+    pub(super) stream: Box<dyn Stream>,
+    /// For a serial line.
+    pub(super) baud: Option<u32>,
+}
+
+impl Wire {
+    pub(crate) fn new(stream: impl Stream) -> Self {
+        Self { stream: Box::new(stream), baud: None }
+    }
+}
+
+/// What remains to be done once a connection exists. A listener does it in the connection's own task.
+pub(super) type Handshake<W> = BoxFuture<'static, io::Result<(W, Remote)>>;
+
+pub(super) type Opening<W> = BoxFuture<'static, io::Result<Handshake<W>>>;
+
+pub(crate) struct Source<W> {
+    /// Names it in messages.
+    pub(super) label: String,
+    /// Whether the label is a URL that reaches it.
+    pub(super) is_url: bool,
+    /// Whether the next connection must wait for the last one's end.
+    pub(super) is_exclusive: bool,
+    /// `None` if there will be no more.
+    pub(super) open: Box<dyn FnMut() -> Option<Opening<W>> + Send>,
+}
+
+impl<W: Send + 'static> Source<W> {
+    pub(crate) fn from_fn<F>(label: &str, mut open: impl FnMut() -> Option<F> + Send + 'static) -> Self
+    where
+        F: Future<Output = io::Result<W>> + Send + 'static,
+    {
+        let open = move || {
+            let opening = open()?;
+            Some(Box::pin(async move {
+                let wire = opening.await?;
+                Ok(Box::pin(future::ok((wire, Remote::default()))) as Handshake<W>)
+            }) as Opening<W>)
+        };
+        Self { label: label.to_owned(), is_url: false, is_exclusive: false, open: Box::new(open) }
+    }
+
+    pub(crate) fn once(label: &str, wire: W) -> Self {
+        let mut wire = Some(wire);
+        Self::from_fn(label, move || wire.take().map(future::ok))
+    }
+}
+
+/// Checks a URL and reads its certificates now. The future binds the port, if there is one to bind.
+pub(super) fn at(
+    mut address: Address,
+    side: Side,
+    tls: Option<Tls>,
+    default_port: Option<u16>,
+) -> Result<Unbound<Wire>, SetupError> {
+    let is_serial = address.scheme.ends_with("+serial");
+    let options = [("peer", side == Side::Connect), ("baud", is_serial)];
+    address.allow_options(&options.iter().filter(|it| it.1).map(|it| it.0).collect::<Vec<_>>())?;
+    if is_serial {
+        #[cfg(feature = "serial")]
+        return Ok(Box::pin(async move { super::serial::source(&address, side) }));
+        #[cfg(not(feature = "serial"))]
+        return Err(SetupError::needs_feature("a serial line", "serial"));
+    }
+    address.port = address.port.or(default_port);
+    let (Some(port), false, "" | "/") = (address.port, address.host.is_empty(), address.path.as_str()) else {
+        let scheme = &address.scheme;
+        return Err(SetupError::new(format!(
+            "{address} must be a host and a port: write {scheme}://HOST:PORT"
+        )));
+    };
+    let tls = address.has_tls().then(|| tls.unwrap_or_default());
+    Ok(match side {
+        Side::Connect => {
+            let connector = tls.map(|tls| Connector::new(&tls, &address.host)).transpose()?;
+            Box::pin(future::ok(dialling(&address, port, connector)))
+        }
+        Side::Listen => Box::pin(listening(address, port, tls.as_ref().map(Acceptor::new).transpose()?)),
+    })
+}
+
+fn dialling(address: &Address, port: u16, connector: Option<Connector>) -> Source<Wire> {
+    let host = address.host.clone();
+    let open = move || {
+        let (host, connector) = (host.clone(), connector.clone());
+        Some(Box::pin(async move {
+            let socket = TcpStream::connect((host, port)).await?;
+            let far = socket.peer_addr()?;
+            Ok(handshake(socket, far, connector.map(|tls| |socket| async move { tls.connect(socket).await })))
+        }) as Opening<Wire>)
+    };
+    Source { label: address.to_string(), is_url: true, is_exclusive: false, open: Box::new(open) }
+}
+
+async fn listening(
+    mut address: Address,
+    port: u16,
+    acceptor: Option<Acceptor>,
+) -> Result<Source<Wire>, SetupError> {
+    let bound = TcpListener::bind((address.host.as_str(), port)).await;
+    let (local, listener) = bound.and_then(|it| Ok((it.local_addr()?, Arc::new(it)))).map_err(|error| {
+        SetupError::new(format!(
+            "cannot listen on {address}: {error}. Use an address of this machine, and a port that is free"
+        ))
+    })?;
+    address.port = Some(local.port());
+    let open = move || {
+        let (listener, acceptor) = (Arc::clone(&listener), acceptor.clone());
+        Some(Box::pin(async move {
+            let (socket, far) = listener.accept().await?;
+            Ok(handshake(socket, far, acceptor.map(|tls| |socket| async move { tls.accept(socket).await })))
+        }) as Opening<Wire>)
+    };
+    Ok(Source { label: address.to_string(), is_url: true, is_exclusive: false, open: Box::new(open) })
+}
+
+fn handshake<F>(
+    socket: TcpStream,
+    far: SocketAddr,
+    secure: Option<impl FnOnce(TcpStream) -> F + Send + 'static>,
+) -> Handshake<Wire>
+where
+    F: Future<Output = io::Result<(Box<dyn Stream>, Option<Certificate>)>> + Send,
+{
+    Box::pin(async move {
+        socket.set_nodelay(true)?;
+        let is_tls = secure.is_some();
+        let (stream, certificate) = match secure {
+            Some(secure) => secure(socket).await?,
+            None => (Box::new(socket) as Box<dyn Stream>, None),
+        };
+        Ok((Wire { stream, baud: None }, Remote { address: Some(far), is_tls, certificate }))
+    })
+}

@@ -1,0 +1,117 @@
+//! A dialler or a listener: how it is started, and how it is stopped.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tokio::sync::watch;
+
+use super::{Service, Source, Tuning, dialler, listener};
+use crate::SetupError;
+use crate::endpoint::{Settings, Side};
+use crate::host::Host;
+use crate::transport::{OwnedTask, Running, Transport};
+
+/// A source that may have yet to bind its port.
+pub(super) type Unbound<W> = BoxFuture<'static, Result<Source<W>, SetupError>>;
+
+/// Everything that a dialler or a listener needs.
+pub(crate) struct Direct<S: Service> {
+    pub(crate) service: Arc<S>,
+    pub(crate) source: Unbound<S::Wire>,
+    pub(crate) side: Side,
+    pub(crate) tuning: Tuning,
+    pub(crate) retry_for: Duration,
+    /// The peer that a dialler is told that it reaches.
+    pub(crate) far_end: Option<String>,
+}
+
+impl<S: Service> Direct<S> {
+    pub(crate) fn new(service: S, source: Unbound<S::Wire>, side: Side) -> Self {
+        let (service, tuning) = (Arc::new(service), Tuning::default());
+        Self { service, source, side, tuning, retry_for: Duration::ZERO, far_end: None }
+    }
+
+    /// For connections that the application opens, which no setting can secure.
+    pub(crate) fn for_own_connections(self, settings: &Settings) -> Result<Box<dyn Transport>, SetupError> {
+        if settings.tls.is_some() || settings.credentials.is_some() {
+            return Err(SetupError::new(
+                "TLS settings and credentials do not apply to connections of your own: secure them as you open them",
+            ));
+        }
+        Ok(Box::new(Self { retry_for: settings.retry_for, ..self }))
+    }
+
+    /// Without a host, no frame is taken for an envelope.
+    pub(super) async fn launch(self, host: Option<Arc<Host>>) -> Result<Worker, SetupError> {
+        match self.side {
+            Side::Connect => dialler::start(self, host).await,
+            Side::Listen => listener::start(self, host).await,
+        }
+    }
+}
+
+impl<S: Service> Transport for Direct<S> {
+    fn start(self: Box<Self>, host: Arc<Host>) -> BoxFuture<'static, Result<Box<dyn Running>, SetupError>> {
+        Box::pin(async move { Ok(Box::new(self.launch(Some(host)).await?) as Box<dyn Running>) })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Phase {
+    Open,
+    /// No new connections are accepted.
+    Draining,
+    Closing,
+}
+
+/// The task's view of its phase.
+pub(super) struct Orders(watch::Receiver<Phase>);
+
+impl Orders {
+    pub(super) async fn reached(&mut self, phase: Phase) {
+        drop(self.0.wait_for(|current| *current >= phase).await);
+    }
+}
+
+/// Dropping it ends every connection at once.
+pub(crate) struct Worker {
+    phase: watch::Sender<Phase>,
+    url: Option<String>,
+    _task: OwnedTask,
+}
+
+impl Worker {
+    pub(super) fn spawn<F>(url: Option<String>, task: impl FnOnce(Orders) -> F) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let (phase, orders) = watch::channel(Phase::Open);
+        Self { phase, url, _task: OwnedTask::spawn(task(Orders(orders))) }
+    }
+
+    pub(super) async fn ended(&self) {
+        self.phase.closed().await;
+    }
+
+    fn advance(&self, phase: Phase) {
+        self.phase.send_modify(|current| *current = phase.max(*current));
+    }
+}
+
+impl Running for Worker {
+    fn stop_taking(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async { self.advance(Phase::Draining) })
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            self.advance(Phase::Closing);
+            self.ended().await;
+        })
+    }
+
+    fn listening_on(&self) -> Option<String> {
+        self.url.clone()
+    }
+}
