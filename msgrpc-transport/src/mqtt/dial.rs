@@ -86,6 +86,9 @@ impl Broker {
         let socket =
             TcpStream::connect((self.address.host.as_str(), self.port)).await.map_err(unreachable)?;
         socket.set_nodelay(true).map_err(unreachable)?;
+        // Otherwise the kernel goes on delivering what a dead connection still held, however stale it gets.
+        #[allow(deprecated, reason = "a linger of zero never blocks")]
+        socket.set_linger(Some(Duration::ZERO)).map_err(unreachable)?;
         let socket = Prompt(socket, stirred);
         let stream: Box<dyn Stream> = match &self.tls {
             None => Box::new(socket),

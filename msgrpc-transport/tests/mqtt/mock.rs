@@ -126,6 +126,11 @@ impl Wire {
         }
     }
 
+    /// Reads to the end. True if the peer reset the connection, which discards what it had not sent.
+    pub async fn was_reset(&mut self) -> bool {
+        soon(self.socket.read_to_end(&mut Vec::new())).await.is_err()
+    }
+
     pub async fn publish(&mut self) -> Publish {
         match self.packet().await {
             Some(Packet::Publish(publish)) => publish,
