@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::{Buf, BytesMut};
+use bytes::{Buf, BufMut, BytesMut};
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, timeout};
 
@@ -15,7 +15,7 @@ use super::dial::Broker;
 use super::packet::{self, Granted, Hello, Incoming, Publish, QoS, Subscription, Version};
 use super::pulse::{Pulse, TICK, ticks_in};
 use super::reason;
-use super::splitter::{Splitter, largest_packet};
+use super::splitter::{LARGEST_READ, Splitter, largest_packet};
 use crate::tls::Stream;
 
 /// A broker that sends more than this without reading our acknowledgements is not read either.
@@ -150,7 +150,8 @@ impl Client {
     }
 
     fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), String>> {
-        let count = ready!(pin!(self.stream.read_buf(self.input.space())).poll(cx)).map_err(broken)?;
+        let mut space = self.input.space().limit(LARGEST_READ);
+        let count = ready!(pin!(self.stream.read_buf(&mut space)).poll(cx)).map_err(broken)?;
         if count == 0 {
             return Poll::Ready(Err("the broker closed the connection".to_owned()));
         }

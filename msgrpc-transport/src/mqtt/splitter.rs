@@ -8,7 +8,8 @@ use crate::host::{DropReason, Dropped};
 /// What a packet may hold besides a payload of the largest size: its topic and properties.
 const HEADROOM: usize = 128 * 1024;
 const SMALLEST_READ: usize = 4 * 1024;
-const LARGEST_READ: usize = 64 * 1024;
+/// Also what a long packet's buffer can hold of the next ones, which are copied out of it.
+pub(super) const LARGEST_READ: usize = 64 * 1024;
 /// A shorter packet is copied out, so that a frame which lives long does not keep the whole buffer alive.
 const SHARED_FROM: usize = LARGEST_READ / 2;
 
