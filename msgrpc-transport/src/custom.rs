@@ -138,7 +138,7 @@ async fn write(carrier: &impl Carrier, link: &Link, mut stop: Stop) -> io::Resul
             () = link.take(&mut batch, 1) => {}
             _ = &mut stop => return Ok(()),
         }
-        batch.retain(|outbound| !rpc::is_no_answer(outbound));
+        batch.retain(|outbound| !rpc::is_note(outbound));
         host.sign(&mut batch).await;
         let Some(outbound) = batch.pop() else { continue };
         let (mut bytes, limit) = (Vec::new(), host.limits().frame_bytes);

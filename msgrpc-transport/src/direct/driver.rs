@@ -14,7 +14,7 @@ use super::buffers::{Input, Output};
 use super::watchdog::Watchdog;
 use super::{Ending, Handle, Protocol, Rpc, Stop, Turn, Wire, rpc};
 use crate::endpoint::Side;
-use crate::frame::Frame;
+use crate::frame::{Frame, Kind};
 use crate::link::Outbound;
 
 const FRAMES_PER_WRITE: usize = 128;
@@ -183,7 +183,10 @@ impl<P: Protocol> Driver<P> {
         }
         let starts_batch = self.output.is_empty();
         if let Some(rpc) = &mut self.rpc {
-            for note in self.departures.extract_if(.., |outbound| rpc::is_no_answer(outbound)) {
+            for note in self.departures.extract_if(.., |outbound| rpc::is_note(outbound)) {
+                if note.frame.kind == Kind::Event {
+                    return Err(Ending::Fault(note.frame.event.to_string()));
+                }
                 rpc.note_departure(&note.frame);
                 self.protocol.unanswered(note.token, &note.frame.code, &mut self.output);
             }

@@ -18,8 +18,13 @@ pub(crate) fn no_answer(code: &'static str) -> Outbound {
     Outbound::new(Box::new(Frame { kind: Kind::Error, code: SmolStr::new_static(code), ..Frame::default() }))
 }
 
-/// No frame without a source passes a host, so none can be mistaken for the note.
-pub(crate) fn is_no_answer(outbound: &Outbound) -> bool {
+/// A note that ends the connection, telling the far end why if its protocol can.
+pub(crate) fn dismissal(reason: String) -> Outbound {
+    Outbound::new(Box::new(Frame { kind: Kind::Event, event: reason.into(), ..Frame::default() }))
+}
+
+/// No frame without a source passes a host, so none can be mistaken for a note.
+pub(crate) fn is_note(outbound: &Outbound) -> bool {
     outbound.frame.source.is_empty()
 }
 

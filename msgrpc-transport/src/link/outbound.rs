@@ -23,11 +23,15 @@ pub trait Tracker: Send + Sync + 'static {
     fn lost(&self, reason: &str);
 }
 
+/// Adjusts a frame at the moment of writing, and returns whether it may still leave.
+type LastCheck = dyn Fn(&mut Frame, Instant) -> bool + Send + Sync;
+
 pub struct Outbound {
     pub(crate) frame: Box<Frame>,
     pub(crate) token: u64,
     pub(crate) tracker: Option<Arc<dyn Tracker>>,
     pub(super) deadline: Option<Instant>,
+    last_check: Option<Box<LastCheck>>,
     /// It must not be sent again after a reconnect.
     pub(super) once: bool,
     pub(super) only_on: Option<ConnectionId>,
@@ -46,6 +50,7 @@ impl Outbound {
             token: 0,
             tracker,
             deadline,
+            last_check: None,
             once: false,
             only_on,
             departed: false,
@@ -57,6 +62,14 @@ impl Outbound {
     /// A request whose time to live is what remains until `deadline` when it is written.
     pub fn call(frame: Box<Frame>, deadline: Instant, tracker: Arc<dyn Tracker>) -> Self {
         Self { deadline: Some(deadline), tracker: Some(tracker), ..Self::new(frame) }
+    }
+
+    /// For a relay, which cannot touch a signed time to live.
+    pub(crate) fn checked_by(
+        self,
+        check: impl Fn(&mut Frame, Instant) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        Self { last_check: Some(Box::new(check)), ..self }
     }
 
     /// Marks a frame that is not sent again after a reconnect. An answer so marked also leaves only on the
@@ -82,6 +95,9 @@ impl Outbound {
 
     /// Returns whether the frame may be written now.
     pub(super) fn depart(&mut self, connection: ConnectionId, now: Instant, with_expiry: bool) -> bool {
+        if self.last_check.as_ref().is_some_and(|check| !check(&mut self.frame, now)) {
+            return false;
+        }
         if let Some(deadline) = self.deadline {
             let left = deadline.saturating_duration_since(now).as_millis();
             if left == 0 {

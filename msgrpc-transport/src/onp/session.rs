@@ -275,7 +275,11 @@ fn read_envelope(
         BYTES => Encoding::MsgPack,
         JSON => Encoding::Json,
         _ => {
-            return Err(rpc.drop_frame("", DropReason::Malformed, "an envelope must be BYTES or JSON".into()));
+            return Err(rpc.drop_frame(
+                "",
+                DropReason::Malformed,
+                "an envelope must be BYTES or JSON".into(),
+            ));
         }
     };
     let mut frame = rpc.unpack(encoding, payload, chunk)?;
