@@ -20,6 +20,8 @@ pub(crate) mod rpc;
 mod serial;
 mod source;
 mod station;
+#[cfg(test)]
+mod tests;
 mod tuning;
 mod watchdog;
 mod worker;

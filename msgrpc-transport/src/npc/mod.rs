@@ -11,8 +11,6 @@ mod mapping;
 mod message;
 mod options;
 mod session;
-#[cfg(test)]
-mod tests;
 
 pub use api::{Client, Connection, Server};
 #[doc(hidden)]

@@ -8,8 +8,6 @@ mod api;
 mod codec;
 mod options;
 mod session;
-#[cfg(test)]
-mod tests;
 mod value;
 mod window;
 

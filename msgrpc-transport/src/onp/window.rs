@@ -37,3 +37,35 @@ impl Window {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::frame::arbitrary::seeded;
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn it_holds_exactly_the_latest_ids(size in 0..12u32, offsets in prop::collection::vec(0..16u32, 0..80)) {
+            let (mut window, mut latest) = (Window::new(size), VecDeque::new());
+            for id in offsets.into_iter().map(|offset| offset.wrapping_sub(8)) {
+                prop_assert_eq!(window.contains(id), latest.contains(&id));
+                if !window.contains(id) {
+                    window.admit(id);
+                    latest.push_front(id);
+                    latest.truncate(size as usize);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn counting_upwards_takes_one_run() {
+        let mut window = Window::new(4096);
+        (1..10_000).for_each(|id| window.admit(id));
+        assert_eq!(window.runs, [(10_000 - 4096, 4096)]);
+    }
+}
