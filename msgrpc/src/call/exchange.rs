@@ -1,0 +1,180 @@
+//! One attempt at a call: how many copies have left, and what has come back.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker};
+
+use bytes::Bytes;
+use msgrpc_transport::Encoding;
+use msgrpc_transport::internal::{Answer, ConnectionId, Frame, Link, LinkKind, Tracker, lock};
+use smol_str::SmolStr;
+
+use crate::{Code, Error, Result, codec};
+
+/// A payload as it arrived. Whoever wants the value decodes it, off the connection's task.
+#[derive(Clone)]
+pub(crate) struct Payload {
+    bytes: Bytes,
+    encoding: Option<Encoding>,
+}
+
+impl Payload {
+    pub(crate) fn of(frame: &Frame) -> Self {
+        Self { bytes: frame.payload().clone(), encoding: frame.encoding() }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub(crate) fn into_msgpack(self, nesting: usize) -> Result<Bytes> {
+        let encoding = self.encoding.ok_or_else(|| Error::new("its content type is neither MsgPack nor JSON"))?;
+        Ok(codec::from_wire(self.bytes, encoding, nesting)?)
+    }
+}
+
+pub(super) struct Exchange {
+    pub(super) peer: SmolStr,
+    pub(super) link: Arc<Link>,
+    wants_progress: bool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Copies of the request that may have reached a server.
+    copies: u32,
+    connection: Option<ConnectionId>,
+    /// A receipt has come, or a ticket that overtook it.
+    has_ticket: bool,
+    progress: VecDeque<Payload>,
+    progress_bytes: usize,
+    /// Once set, nothing more is sent or accepted.
+    is_over: bool,
+    outcome: Option<Result<Payload>>,
+    caller: Option<Waker>,
+}
+
+impl State {
+    fn end(&mut self, outcome: Result<Payload>) {
+        if !std::mem::replace(&mut self.is_over, true) {
+            self.outcome = Some(outcome);
+        }
+    }
+
+    fn wait<T>(&mut self, cx: &Context<'_>) -> Poll<T> {
+        self.caller = Some(cx.waker().clone());
+        Poll::Pending
+    }
+}
+
+impl Exchange {
+    pub(super) fn new(peer: SmolStr, link: Arc<Link>, wants_progress: bool) -> Self {
+        Self { peer, link, wants_progress, state: Mutex::default() }
+    }
+
+    fn update(&self, change: impl FnOnce(&mut State)) {
+        let mut state = lock(&self.state);
+        change(&mut state);
+        let caller = state.caller.take();
+        drop(state);
+        caller.into_iter().for_each(Waker::wake);
+    }
+
+    pub(super) fn answered(&self, answer: Answer<'_>, frame: &Frame) {
+        let limits = self.link.host().limits();
+        let payload = Payload::of(frame);
+        let error = |code, body: Payload| Error::from_body(code, &body.into_msgpack(limits.nesting).unwrap_or_default());
+        self.update(|state| {
+            state.has_ticket |= !state.is_over && !matches!(answer, Answer::Result | Answer::Error(_));
+            match answer {
+                Answer::Result | Answer::Resolved => state.end(Ok(payload)),
+                // A refusal speaks only for the copy that it answers.
+                Answer::Error(code) if state.copies > 1 || state.has_ticket => {
+                    state.end(Err(error(code, payload).after_an_uncertain_attempt()));
+                }
+                Answer::Error(code) => state.end(Err(error(code, payload))),
+                Answer::Rejected => state.end(Err(error(Code::Exception.as_str(), payload))),
+                Answer::Progress if self.wants_progress && !state.is_over => {
+                    state.progress_bytes += payload.len();
+                    state.progress.push_back(payload);
+                    while state.progress.len() > limits.stream_items || state.progress_bytes > limits.stream_bytes {
+                        state.progress_bytes -= state.progress.pop_front().map_or(0, |oldest| oldest.len());
+                    }
+                }
+                Answer::Progress | Answer::Receipt => {}
+            }
+        });
+    }
+
+    /// Ends the exchange without an answer. `unanswered` makes the error for a call that has left.
+    pub(super) fn give_up(&self, unsent: impl FnOnce() -> String, unanswered: impl FnOnce() -> Error) {
+        self.update(|state| {
+            if !state.is_over {
+                state.end(Err(if state.copies == 0 { Error::never_left(unsent()) } else { unanswered() }));
+            }
+        });
+    }
+
+    pub(super) fn abandon(&self) {
+        lock(&self.state).is_over = true;
+    }
+
+    /// Whether its answer could only have come over this connection.
+    pub(super) fn depends_on(&self, connection: ConnectionId) -> bool {
+        self.link.kind() != LinkKind::Broker && lock(&self.state).connection == Some(connection)
+    }
+
+    /// Ready with whether the answer is a ticket. A result stays for [`poll_outcome`](Self::poll_outcome).
+    pub(super) fn poll_first_answer(&self, cx: &Context<'_>) -> Poll<Result<bool>> {
+        let mut state = lock(&self.state);
+        match &state.outcome {
+            _ if state.has_ticket => Poll::Ready(Ok(true)),
+            Some(outcome) => Poll::Ready(outcome.as_ref().map(|_| false).map_err(Error::clone)),
+            None => state.wait(cx),
+        }
+    }
+
+    pub(super) fn poll_progress(&self, cx: &Context<'_>) -> Poll<Option<Payload>> {
+        let mut state = lock(&self.state);
+        let report = state.progress.pop_front();
+        state.progress_bytes -= report.as_ref().map_or(0, Payload::len);
+        if report.is_some() || state.is_over { Poll::Ready(report) } else { state.wait(cx) }
+    }
+
+    pub(super) fn poll_outcome(&self, cx: &Context<'_>) -> Poll<Result<Payload>> {
+        let mut state = lock(&self.state);
+        state.outcome.take().map_or_else(|| state.wait(cx), Poll::Ready)
+    }
+}
+
+impl Tracker for Exchange {
+    fn depart(&self, connection: ConnectionId) -> bool {
+        let mut state = lock(&self.state);
+        let is_wanted = !state.is_over && !state.has_ticket;
+        if is_wanted {
+            state.copies += 1;
+            state.connection = Some(connection);
+        }
+        is_wanted
+    }
+
+    fn is_abandoned(&self) -> bool {
+        lock(&self.state).is_over
+    }
+
+    fn refused(&self, reason: &str, departed: bool) {
+        self.update(|state| {
+            state.copies = state.copies.saturating_sub(departed.into());
+            // An earlier copy may still be answered.
+            if state.copies == 0 && !state.has_ticket {
+                state.end(Err(Error::never_left(format_args!("the call to {} was not delivered: {reason}", self.peer))));
+            }
+        });
+    }
+
+    fn lost(&self, reason: &str) {
+        let error = Error::unknown_outcome(format_args!("{} will not answer: {reason}", self.peer));
+        self.update(|state| state.end(Err(error)));
+    }
+}

@@ -1,0 +1,210 @@
+//! Everything about a call, and its attempts.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use msgrpc_transport::internal::{Kind, Link, Request, check_name};
+use smol_str::SmolStr;
+use tokio::time::{Instant, sleep};
+use tracing::Instrument;
+
+use super::client::Options;
+use super::exchanges::Pending;
+use super::{Retry, Stub};
+use crate::codec::{self, ArgumentList, CodecError, Wire};
+use crate::middleware::{self, OutgoingCall, Subject};
+use crate::peer::{Handle, Node};
+use crate::serve::BUILTIN_PATH;
+use crate::telemetry::{self, Side};
+use crate::{Code, Error, Result, time};
+
+#[derive(Clone)]
+pub(crate) struct Plan {
+    pub(crate) handle: Handle,
+    pub(crate) request: Request,
+    pub(super) options: Options,
+    pub(super) idempotency_key: Option<SmolStr>,
+    pub(super) wants_progress: bool,
+    is_query: bool,
+    /// Why the arguments could not be encoded.
+    mistake: Option<Error>,
+    inherited_deadline: Option<Instant>,
+    link: Option<Arc<Link>>,
+}
+
+impl Plan {
+    pub(super) fn new(
+        stub: &Stub,
+        path: SmolStr,
+        method: SmolStr,
+        is_query: bool,
+        arguments: Result<Bytes, CodecError>,
+    ) -> Box<Self> {
+        let mut plan = Box::new(Self {
+            handle: stub.handle.clone(),
+            request: Request {
+                peer: stub.target.peer.clone(),
+                path,
+                method,
+                contract_version: stub.version.clone(),
+                traceparent: stub.inherited.traceparent.clone(),
+                ..Request::default()
+            },
+            options: stub.target.options.clone(),
+            idempotency_key: None,
+            wants_progress: false,
+            is_query,
+            mistake: None,
+            inherited_deadline: stub.inherited.deadline,
+            link: stub.inherited.link.clone(),
+        });
+        plan.set_arguments(arguments);
+        plan
+    }
+
+    pub(super) fn subscription(stub: &Stub, path: SmolStr, event: &str) -> Box<Self> {
+        let mut plan = Self::new(stub, path, "on".into(), true, ArgumentList::new().push("event", event).finish());
+        plan.request.kind = Kind::Subscribe;
+        plan.options.fence = None;
+        plan
+    }
+
+    /// The same request for later, when the call that it was inherited from is over.
+    pub(crate) fn detached(&self) -> Box<Self> {
+        let mut plan = Box::new(Self { inherited_deadline: None, link: None, ..self.clone() });
+        (plan.request.traceparent, plan.options.retry) = Default::default();
+        plan
+    }
+
+    pub(crate) fn unsubscription(&self) -> Box<Self> {
+        let mut plan = self.detached();
+        (plan.request.kind, plan.request.method) = (Kind::Unsubscribe, "off".into());
+        plan
+    }
+
+    pub(crate) fn event_cursor(&self, event: &str) -> Box<Self> {
+        let mut plan = self.detached();
+        plan.set_arguments(ArgumentList::new().push("path", self.request.path.as_str()).push("event", event).finish());
+        let request = &mut plan.request;
+        (request.kind, request.path, request.method) = (Kind::Call, BUILTIN_PATH.into(), "eventCursor".into());
+        request.contract_version = SmolStr::default();
+        plan
+    }
+
+    pub(crate) fn set_timeout(&mut self, timeout: Duration) {
+        self.options.timeout = Some(timeout);
+    }
+
+    fn set_arguments(&mut self, arguments: Result<Bytes, CodecError>) {
+        match arguments {
+            Ok(payload) => self.request.payload = payload,
+            Err(cause) => self.mistake = Some(invalid(cause)),
+        }
+    }
+
+    /// Settles the link now, and returns it.
+    pub(crate) fn pin_link(&mut self, node: &Node) -> Result<&Arc<Link>> {
+        let link = self.link_for(node)?;
+        Ok(self.link.insert(link))
+    }
+
+    /// Makes the call, and follows a ticket if that is the answer.
+    pub(crate) async fn value<T: Wire>(self: Box<Self>) -> Result<T> {
+        self.send().await?.outcome().await
+    }
+
+    /// Makes the call. What it returns has a result or a receipt.
+    pub(crate) async fn send(mut self: Box<Self>) -> Result<Pending> {
+        let (node, began) = (self.handle.node()?, Instant::now());
+        self.complete(&node)?;
+        let (request, deadline) = (&self.request, self.deadline(&node, began));
+        let traceparent = Some(request.traceparent.as_str()).filter(|it| !it.is_empty());
+        let span = telemetry::span(Side::Calling, &request.peer, &request.path, &request.method, traceparent);
+        let answered = if node.middleware.is_empty() && self.options.retry.is_none() {
+            self.attempt(&node, request, deadline).instrument(span.clone()).await
+        } else {
+            Box::pin(self.hooked(&node, deadline).instrument(span.clone())).await
+        };
+        telemetry::ended(Side::Calling, &span, (&request.path, &request.method), began, answered.as_ref().err());
+        answered
+    }
+
+    /// Queues the request before returning, and lets nobody wait for the answer.
+    pub(crate) fn send_and_forget(mut self: Box<Self>, node: &Arc<Node>) -> Result<()> {
+        self.complete(node)?;
+        let deadline = self.deadline(node, Instant::now());
+        let pending = self.queue(node, &self.request, deadline)?;
+        node.runtime.spawn(async move { pending.first_answer(deadline).await });
+        Ok(())
+    }
+
+    fn complete(&mut self, node: &Node) -> Result<()> {
+        if let Some(mistake) = self.mistake.take() {
+            return Err(mistake);
+        }
+        check_name("peer name", &self.request.peer)?;
+        // On the wire an empty value is an absent one, so the call would go out unguarded.
+        let guard = |value: &Option<SmolStr>, what| match value.as_deref() {
+            Some("") => Err(invalid(format_args!("{what} cannot be empty"))),
+            _ => Ok(value.clone().unwrap_or_default()),
+        };
+        let request = &mut self.request;
+        request.idempotency_key = guard(&self.idempotency_key, "an idempotency key")?;
+        request.fence = guard(&self.options.fence, "a fence")?;
+        request.encoding = self.options.encoding.unwrap_or(node.settings.encoding);
+        request.payload = codec::to_wire(std::mem::take(&mut request.payload), request.encoding).map_err(invalid)?;
+        Ok(())
+    }
+
+    fn deadline(&self, node: &Node, now: Instant) -> Instant {
+        let own = time::after(now, self.options.timeout.unwrap_or(node.settings.timeout));
+        self.inherited_deadline.map_or(own, |inherited| inherited.min(own))
+    }
+
+    fn is_repeatable(&self) -> bool {
+        self.is_query || self.idempotency_key.is_some()
+    }
+
+    fn link_for(&self, node: &Node) -> Result<Arc<Link>> {
+        self.link.clone().map_or_else(|| node.router.link_to(&self.request.peer), Ok)
+    }
+
+    async fn hooked(&self, node: &Arc<Node>, deadline: Instant) -> Result<Pending> {
+        let call = OutgoingCall::new(self.request.clone());
+        let attempts = Box::pin(async { self.attempts(node, &call.to_request(), deadline).await });
+        middleware::through(&node.middleware, Subject::Called(&call), attempts).await
+    }
+
+    async fn attempts(&self, node: &Arc<Node>, request: &Request, deadline: Instant) -> Result<Pending> {
+        let mut schedule = self.options.retry.unwrap_or(Retry::attempts(1)).schedule(self.is_repeatable());
+        let remaining = || deadline.saturating_duration_since(Instant::now());
+        let mut may_have_run = false;
+        loop {
+            let until = time::from_now(schedule.share_of(remaining())).min(deadline);
+            let error = match self.attempt(node, request, until).await {
+                Ok(pending) => return Ok(pending),
+                Err(error) if may_have_run => error.after_an_uncertain_attempt(),
+                Err(error) => error,
+            };
+            may_have_run = error.may_have_run();
+            sleep(schedule.after(&error, remaining()).ok_or(error)?).await;
+        }
+    }
+
+    async fn attempt(&self, node: &Arc<Node>, request: &Request, deadline: Instant) -> Result<Pending> {
+        let mut pending = self.queue(node, request, deadline)?;
+        if pending.first_answer(deadline).await? {
+            pending.wait_for_ticket(self.options.ticket_timeout.unwrap_or(node.settings.ticket_lifetime));
+        }
+        Ok(pending)
+    }
+
+    fn queue(&self, node: &Arc<Node>, request: &Request, deadline: Instant) -> Result<Pending> {
+        Ok(Pending::send(node, self.link_for(node)?, request, deadline, self.is_repeatable(), self.wants_progress))
+    }
+}
+
+fn invalid(cause: impl std::fmt::Display) -> Error {
+    Error::not_run(Code::InvalidParams, cause).unsent()
+}

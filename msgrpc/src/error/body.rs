@@ -1,0 +1,105 @@
+//! An error as a payload: `{name, message}`, with `data` for a user's type.
+
+use std::fmt::Display;
+
+use bytes::Bytes;
+use msgrpc_transport::msgpack::{Reader, Token};
+use rmp::encode::{ByteBuf, write_map_len, write_str};
+use serde::Serialize;
+
+use super::{Code, Effect, Error};
+use crate::codec::{self, MAX_DEPTH, Wire};
+
+const PLAIN_NAME: &str = "RpcError";
+
+impl Error {
+    /// A user's error. One that cannot be encoded travels as its message alone.
+    pub(crate) fn from_typed<E: Serialize + Display>(typed: &E) -> Self {
+        let mut error = Self::new(typed);
+        let path = std::any::type_name::<E>().split('<').next().unwrap_or_default();
+        let name = path.rsplit("::").next().unwrap_or(path);
+        error.0.typed = codec::encode(typed).ok().map(|data| (name.into(), data));
+        error
+    }
+
+    pub(crate) fn typed<E: Wire>(&self) -> Option<E> {
+        let (_, data) = self.0.typed.as_ref().filter(|_| self.0.code == Code::Exception)?;
+        codec::decode(data).ok()
+    }
+
+    /// In MsgPack.
+    pub(crate) fn body(&self) -> Bytes {
+        let typed = self.0.typed.as_ref();
+        let name = typed.map_or(PLAIN_NAME, |(name, _)| name);
+        let mut body = ByteBuf::new();
+        let Ok(_) = write_map_len(&mut body, 2 + u32::from(typed.is_some()));
+        for text in ["name", name, "message", self.message()] {
+            let Ok(()) = write_str(&mut body, text);
+        }
+        if let Some((_, data)) = typed {
+            let Ok(()) = write_str(&mut body, "data");
+            body.as_mut_vec().extend_from_slice(data);
+        }
+        body.into_vec().into()
+    }
+
+    /// The error that another peer sent. The code alone decides whether the method ran, so a body that
+    /// cannot be read costs only the message.
+    pub(crate) fn from_body(code: &str, body: &[u8]) -> Self {
+        let known = if code.is_empty() { Code::Exception } else { Code::parse(code) };
+        let effect = if known.is_refusal() { Effect::DidNotRun } else { Effect::MayHaveRun };
+        let text = |value| match Reader::new(value).token() {
+            Ok(Token::Str(text)) => Some(text),
+            _ => None,
+        };
+        let message = text(field(body, "message").unwrap_or(body)).unwrap_or("the peer gave no message");
+        let mut error = Self::with(known, effect, message);
+        error.0.other_code = (known == Code::Other).then(|| code.into());
+        let name = field(body, "name").and_then(text).unwrap_or(PLAIN_NAME);
+        error.0.typed = field(body, "data").map(|data| (name.into(), Bytes::copy_from_slice(data)));
+        error
+    }
+}
+
+fn field<'a>(map: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    let mut reader = Reader::new(map);
+    let Ok(Token::Map(entries)) = reader.token() else { return None };
+    for _ in 0..entries {
+        let (key, value) = (reader.value(MAX_DEPTH).ok()?, reader.value(MAX_DEPTH).ok()?);
+        if matches!(Reader::new(key).token(), Ok(Token::Str(key)) if key == name) {
+            return Some(value);
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_refusal_says_that_the_method_did_not_run() {
+        for code in ["Busy", "Timeout", "Forbidden", "InvalidParams", "OwnershipChanged", "Superseded"] {
+            assert!(!Error::from_body(code, b"\xc1").may_have_run(), "{code}");
+        }
+        for code in ["Exception", "UnknownOutcome", "TransportError", "Jammed", "busy", ""] {
+            assert!(Error::from_body(code, b"").may_have_run(), "{code}");
+        }
+    }
+
+    #[test]
+    fn a_typed_error_keeps_its_name_message_and_data() {
+        let received = Error::from_body("Exception", &Error::from_typed(&"stuck".to_owned()).body());
+        assert_eq!(received.0.typed.as_ref().unwrap().0.as_ref(), "String");
+        assert_eq!((received.message(), received.typed::<String>().as_deref()), ("stuck", Some("stuck")));
+        assert_eq!(received.typed::<u8>(), None);
+    }
+
+    #[test]
+    fn a_method_cannot_pass_on_another_servers_refusal_as_its_own() {
+        let own = Error::not_run(Code::Busy, "later");
+        let passed_on = Error::from_body("Busy", &own.body()).returned_by_a_method();
+        assert_eq!((passed_on.to_string().as_str(), passed_on.may_have_run()), ("Exception: Busy: later", true));
+        assert_eq!(own.returned_by_a_method().code(), Code::Busy);
+    }
+}

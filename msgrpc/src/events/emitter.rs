@@ -1,0 +1,155 @@
+//! Counts a service's emissions and sends each to its subscribers.
+
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use msgrpc_transport::Encoding;
+use msgrpc_transport::internal::{ConnectionId, Emission, Frame, Inbound, LogLimit, Outbound, Route, lock};
+use smol_str::{SmolStr, format_smolstr};
+use tokio::time::Instant;
+
+use super::subscribers::Slot;
+use crate::codec::{self, ArgumentList, CodecError};
+use crate::serve::EventCursor;
+
+/// The untyped inside of a generated `...Events`.
+#[doc(hidden)]
+#[derive(Clone)]
+pub struct Emitter(Arc<Source>);
+
+struct Source {
+    /// The counts start again only with a new emitter, so the epoch is the emitter's.
+    epoch: SmolStr,
+    is_exposed: AtomicBool,
+    events: Mutex<HashMap<SmolStr, Audience>>,
+}
+
+#[derive(Default)]
+struct Audience {
+    seq: u64,
+    subscriptions: HashMap<Key, Subscription>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    pub(super) scope: ConnectionId,
+    pub(super) peer: SmolStr,
+    path: SmolStr,
+}
+
+impl Key {
+    pub(super) fn of(request: &Inbound, path: SmolStr) -> Self {
+        Self { scope: request.route.scope(), peer: request.frame.source().into(), path }
+    }
+}
+
+pub(super) struct Subscription {
+    pub(super) route: Route,
+    pub(super) topic: SmolStr,
+    pub(super) encoding: Encoding,
+    pub(super) is_signed: bool,
+    pub(super) renewed: Instant,
+    pub(super) slot: Slot,
+}
+
+impl Default for Emitter {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Emitter {
+    pub fn new() -> Self {
+        let epoch = format_smolstr!("{:016x}", rand::random::<u64>());
+        Self(Arc::new(Source { epoch, is_exposed: AtomicBool::new(false), events: Mutex::default() }))
+    }
+
+    /// An emission that cannot be encoded is still counted, so that subscribers see the gap.
+    pub fn emit(&self, event: &'static str, arguments: ArgumentList) {
+        static LOG: LogLimit = LogLimit::new();
+        let mut payloads = Payloads { msgpack: arguments.finish(), json: None };
+        // Sending under the lock is what keeps frames in the order of their counts.
+        let mut events = lock(&self.0.events);
+        let audience = events.entry(SmolStr::new_static(event)).or_default();
+        audience.seq += 1;
+        if audience.seq == 1 && !self.0.is_exposed.load(Ordering::Relaxed) {
+            tracing::warn!(event, "no running server has this emitter: pass it to the server's `events`");
+        }
+        for (Key { path, .. }, Subscription { route, topic, encoding, .. }) in &audience.subscriptions {
+            match payloads.get(*encoding) {
+                Ok(payload) => {
+                    let (seq, epoch, encoding, payload) = (audience.seq, &self.0.epoch, *encoding, payload.clone());
+                    let emission = Emission { topic, path, event, seq, epoch, encoding, payload };
+                    route.send(Outbound::new(Frame::emission(route.link().host().identity(), emission)));
+                }
+                Err(cause) if LOG.allows(std::time::Instant::now()) => {
+                    tracing::warn!(event, %cause, "an event could not be encoded");
+                }
+                Err(_) => {}
+            }
+        }
+    }
+
+    pub(crate) fn mark_exposed(&self) {
+        self.0.is_exposed.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn cursor(&self, event: &str) -> EventCursor {
+        let seq = lock(&self.0.events).get(event).map_or(0, |audience| audience.seq);
+        EventCursor { epoch: self.0.epoch.to_string(), seq: Some(seq) }
+    }
+
+    /// Puts what `replace` makes of the subscription under `key`, if there is one, in its place.
+    pub(super) fn subscribe(
+        &self,
+        event: &str,
+        key: Key,
+        replace: impl FnOnce(Option<Subscription>) -> crate::Result<Subscription>,
+    ) -> crate::Result<()> {
+        let mut events = lock(&self.0.events);
+        let subscriptions = &mut events.entry(event.into()).or_default().subscriptions;
+        let subscription = replace(subscriptions.remove(&key))?;
+        // A connection that has ended has had its subscriptions removed, or is waiting for this lock to.
+        if subscription.route.is_open() {
+            subscriptions.insert(key, subscription);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn unsubscribe(&self, request: &Inbound, path: SmolStr, event: &str) {
+        if let Some(audience) = lock(&self.0.events).get_mut(event) {
+            audience.subscriptions.remove(&Key::of(request, path));
+        }
+    }
+
+    pub(super) fn remove_where(&self, unwanted: impl Fn(&Key, &Subscription) -> bool) {
+        for audience in lock(&self.0.events).values_mut() {
+            audience.subscriptions.retain(|key, subscription| !unwanted(key, subscription));
+        }
+    }
+}
+
+/// An emission is encoded once for each content type, however many subscribe.
+struct Payloads {
+    msgpack: Result<Bytes, CodecError>,
+    json: Option<Result<Bytes, CodecError>>,
+}
+
+impl Payloads {
+    fn get(&mut self, encoding: Encoding) -> Result<&Bytes, &CodecError> {
+        let msgpack = self.msgpack.as_ref()?;
+        match encoding {
+            Encoding::MsgPack => Ok(msgpack),
+            _ => self.json.get_or_insert_with(|| codec::to_wire(msgpack.clone(), encoding)).as_ref(),
+        }
+    }
+}
+
+impl fmt::Debug for Emitter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Emitter").field("epoch", &self.0.epoch).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,168 @@
+//! One subscription at a server, shared by all local streams of that event, and kept alive.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use msgrpc_transport::DropReason;
+use msgrpc_transport::internal::{Backoff, ConnectionId, Dropped, Inbound, OwnedTask, lock};
+use smol_str::SmolStr;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use super::inbox::Inbox;
+use crate::call::Plan;
+use crate::codec::Value;
+use crate::peer::Node;
+use crate::serve::EventCursor;
+use crate::{Error, Result};
+
+/// Peer, path and event.
+type Key = [SmolStr; 3];
+
+#[derive(Default)]
+pub(crate) struct Feeds(Mutex<HashMap<Key, Entry>>);
+
+struct Entry {
+    feed: Arc<Feed>,
+    _renewing: OwnedTask,
+}
+
+pub(super) struct Feed {
+    key: Key,
+    plan: Box<Plan>,
+    ask_again: Notify,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Events count only if they come the way that the last request went.
+    link: Option<ConnectionId>,
+    /// Each with whether it wants the server's count after an interruption.
+    inboxes: Vec<(Arc<Mutex<Inbox>>, bool)>,
+}
+
+impl Feeds {
+    /// Starts listening. Asking the server is up to the caller, who wants to know the answer.
+    pub(super) fn listen(node: &Arc<Node>, plan: &Plan, event: SmolStr, tracks_cursor: bool) -> Listener {
+        let key = [plan.request.peer.clone(), plan.request.path.clone(), event];
+        let mut feeds = lock(&node.feeds.0);
+        let entry = feeds.entry(key.clone()).or_insert_with(|| {
+            let feed = Arc::new(Feed { key, plan: plan.detached(), ask_again: Notify::new(), state: Mutex::default() });
+            let renewing = Arc::clone(&feed).keep_alive(node.settings.resubscribe_interval);
+            Entry { feed, _renewing: OwnedTask(node.runtime.spawn(renewing)) }
+        });
+        let inbox = Arc::default();
+        lock(&entry.feed.state).inboxes.push((Arc::clone(&inbox), tracks_cursor));
+        Listener { feed: Arc::clone(&entry.feed), inbox }
+    }
+
+    pub(crate) fn deliver(&self, inbound: &Inbound) -> Result<(), Dropped> {
+        let (frame, link) = (&inbound.frame, inbound.route.link());
+        let unexpected = || DropReason::Unexpected.because("nobody here subscribes to this event from that sender");
+        let feeds = lock(&self.0);
+        let entry = feeds.get(&[frame.source(), frame.path(), frame.event()].map(SmolStr::from)).ok_or_else(unexpected)?;
+        let state = lock(&entry.feed.state);
+        if state.link != Some(link.id()) {
+            return Err(unexpected());
+        }
+        state.inboxes.iter().for_each(|(inbox, _)| lock(inbox).event(frame, link.host().limits()));
+        Ok(())
+    }
+
+    /// The server may have forgotten us: it has come online.
+    pub(crate) fn ask_again_at(&self, peer: &str) {
+        self.ask_again_where(|feed| feed.key[0] == peer);
+    }
+
+    /// The server may have forgotten us: the way to it was down.
+    pub(crate) fn ask_again_over(&self, link: ConnectionId) {
+        self.ask_again_where(|feed| lock(&feed.state).link == Some(link));
+    }
+
+    fn ask_again_where(&self, affected: impl Fn(&Feed) -> bool) {
+        lock(&self.0).values().filter(|entry| affected(&entry.feed)).for_each(|entry| entry.feed.ask_again.notify_one());
+    }
+
+    pub(crate) fn peer_stopped(&self) {
+        for (_, entry) in lock(&self.0).drain() {
+            lock(&entry.feed.state).inboxes.iter().for_each(|(inbox, _)| lock(inbox).close());
+        }
+    }
+}
+
+impl Feed {
+    pub(super) async fn ask(&self, mut plan: Box<Plan>) -> Result<()> {
+        let link = plan.pin_link(&*self.plan.handle.node()?)?.id();
+        lock(&self.state).link = Some(link);
+        plan.value::<Value>().await.map(drop)
+    }
+
+    /// The server's epoch and count.
+    pub(super) async fn cursor(&self) -> Result<(String, u64)> {
+        let EventCursor { epoch, seq } = self.plan.event_cursor(&self.key[2]).value().await?;
+        Ok((epoch, seq.ok_or_else(|| Error::new("the server does not count this event"))?))
+    }
+
+    async fn keep_alive(self: Arc<Self>, interval: Duration) {
+        loop {
+            let mut was_interrupted = timeout(interval, self.ask_again.notified()).await.is_ok();
+            let mut backoff = Backoff::new(Duration::from_millis(500), interval);
+            loop {
+                let asked = tokio::select! {
+                    asked = self.ask(self.plan.clone()) => asked,
+                    // A request to a server that was away may never be answered.
+                    () = self.ask_again.notified() => {
+                        was_interrupted = true;
+                        continue;
+                    }
+                };
+                let Err(cause) = asked else { break };
+                let [peer, path, event] = &self.key;
+                tracing::warn!(?peer, ?path, ?event, ?cause, "could not renew a subscription");
+                was_interrupted = true;
+                let _ = timeout(backoff.next_wait(), self.ask_again.notified()).await;
+            }
+            if was_interrupted {
+                self.catch_up().await;
+            }
+        }
+    }
+
+    /// Tells quiet streams what an interruption cost them. If that fails, the next event does.
+    async fn catch_up(&self) {
+        if lock(&self.state).inboxes.iter().any(|&(_, tracks_cursor)| tracks_cursor)
+            && let Ok(Ok((epoch, seq))) = timeout(CURSOR_PATIENCE, self.cursor()).await
+            && let Ok(node) = self.plan.handle.node()
+        {
+            let state = lock(&self.state);
+            let inboxes = state.inboxes.iter().filter(|&(_, tracks_cursor)| *tracks_cursor);
+            inboxes.for_each(|(inbox, _)| lock(inbox).report(&epoch, seq, node.limits()));
+        }
+    }
+}
+
+/// Not every server answers `eventCursor`, so nothing that can do without it waits longer than this.
+pub(super) const CURSOR_PATIENCE: Duration = Duration::from_secs(2);
+
+/// One stream's hold on a feed. The last to be dropped unsubscribes.
+pub(super) struct Listener {
+    pub(super) feed: Arc<Feed>,
+    pub(super) inbox: Arc<Mutex<Inbox>>,
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        let Ok(node) = self.feed.plan.handle.node() else { return };
+        // Held until `off` is queued, so that a new stream's `on` follows it.
+        let mut feeds = lock(&node.feeds.0);
+        let mut state = lock(&self.feed.state);
+        state.inboxes.retain(|(inbox, _)| !Arc::ptr_eq(inbox, &self.inbox));
+        // Replicas share a name, and so one subscription at the server: none may end it for the others.
+        if state.inboxes.is_empty() && feeds.remove(&self.feed.key).is_some() && node.identity().replica().is_none() {
+            // Without a link there is nobody to tell.
+            let _ = self.feed.plan.unsubscription().send_and_forget(&node);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! What one stream has received and not yet yielded.
+
+use std::collections::VecDeque;
+use std::task::{Context, Poll, Waker};
+
+use msgrpc_transport::Limits;
+use msgrpc_transport::internal::Frame;
+use smol_str::SmolStr;
+
+use super::cursors::{Cursors, Step};
+use crate::call::Payload;
+
+pub(super) enum Item {
+    /// With its epoch and count, if the server counts.
+    Event(Payload, Option<(SmolStr, u64)>),
+    Missed(u64),
+    NewEpoch(SmolStr),
+}
+
+#[derive(Default)]
+pub(super) struct Inbox {
+    cursors: Cursors,
+    items: VecDeque<Item>,
+    bytes: usize,
+    /// What overflow has taken from the front, folded into two notices that come first.
+    overflowed: u64,
+    overflowed_epoch: Option<SmolStr>,
+    /// Whether continuity has broken since this was last cleared.
+    pub(super) has_gap: bool,
+    is_closed: bool,
+    reader: Option<Waker>,
+}
+
+impl Inbox {
+    pub(super) fn event(&mut self, frame: &Frame, limits: &Limits) {
+        let position = frame.seq().map(|seq| (SmolStr::from(frame.epoch().unwrap_or_default()), seq));
+        if let Some((epoch, seq)) = &position {
+            match self.cursors.event(epoch, *seq) {
+                Step::Repeat => return,
+                step => self.note(&step, epoch, limits),
+            }
+        }
+        self.bytes += frame.payload().len();
+        self.push(Item::Event(Payload::of(frame), position), limits);
+    }
+
+    pub(super) fn report(&mut self, epoch: &str, seq: u64, limits: &Limits) {
+        let step = self.cursors.report(epoch, seq);
+        self.note(&step, epoch, limits);
+    }
+
+    /// Whether anything is known to compare a count with.
+    pub(super) fn has_cursor(&self) -> bool {
+        !self.cursors.is_empty()
+    }
+
+    fn note(&mut self, step: &Step, epoch: &str, limits: &Limits) {
+        let item = match *step {
+            Step::Missed(count) => Item::Missed(count),
+            Step::NewEpoch => Item::NewEpoch(epoch.into()),
+            Step::Next | Step::Repeat => return,
+        };
+        self.has_gap = true;
+        self.push(item, limits);
+    }
+
+    /// The oldest items make way, since the newest state of a machine matters most.
+    fn push(&mut self, item: Item, limits: &Limits) {
+        self.items.push_back(item);
+        while self.items.len() > limits.stream_items || self.bytes > limits.stream_bytes {
+            self.has_gap = true;
+            match self.pop() {
+                Some(Item::Event(..)) => self.overflowed = self.overflowed.saturating_add(1),
+                Some(Item::Missed(count)) => self.overflowed = self.overflowed.saturating_add(count),
+                Some(Item::NewEpoch(epoch)) => self.overflowed_epoch = Some(epoch),
+                None => break,
+            }
+        }
+        self.reader.take().into_iter().for_each(Waker::wake);
+    }
+
+    fn pop(&mut self) -> Option<Item> {
+        let item = self.items.pop_front()?;
+        if let Item::Event(payload, _) = &item {
+            self.bytes -= payload.len();
+        }
+        Some(item)
+    }
+
+    pub(super) fn close(&mut self) {
+        self.is_closed = true;
+        self.reader.take().into_iter().for_each(Waker::wake);
+    }
+
+    pub(super) fn poll_next(&mut self, cx: &Context<'_>) -> Poll<Option<Item>> {
+        let item = (self.overflowed_epoch.take().map(Item::NewEpoch))
+            .or_else(|| (self.overflowed > 0).then(|| Item::Missed(std::mem::take(&mut self.overflowed))))
+            .or_else(|| self.pop());
+        if item.is_none() && !self.is_closed {
+            self.reader = Some(cx.waker().clone());
+            return Poll::Pending;
+        }
+        Poll::Ready(item)
+    }
+}

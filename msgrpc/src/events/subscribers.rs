@@ -1,0 +1,105 @@
+//! How many subscriptions other peers may hold here, and when those end without an `off`.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use msgrpc_transport::Encoding;
+use msgrpc_transport::internal::{Channel, ConnectionId, LinkKind, lock};
+use smol_str::SmolStr;
+use tokio::time::Instant;
+
+use super::emitter::{Emitter, Key, Subscription};
+use crate::peer::Node;
+use crate::{Code, Context, Error, Result};
+
+/// Three missed renewals.
+const STALE_AFTER: Duration = Duration::from_secs(90);
+
+#[derive(Default)]
+pub(crate) struct Subscribers(Arc<Mutex<Counts>>);
+
+#[derive(Default)]
+struct Counts {
+    total: usize,
+    by_scope: HashMap<ConnectionId, usize>,
+}
+
+/// A subscription's share of the limit, given back on drop.
+pub(super) struct Slot {
+    counts: Arc<Mutex<Counts>>,
+    scope: ConnectionId,
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let mut counts = lock(&self.counts);
+        counts.total -= 1;
+        if let Some(left) = counts.by_scope.remove(&self.scope).filter(|&count| count > 1) {
+            counts.by_scope.insert(self.scope, left - 1);
+        }
+    }
+}
+
+/// The last eighth is kept for peers with a presence or a connection, whose end will be noticed.
+fn share_of_unannounced(limit: usize) -> usize {
+    limit - limit / 8
+}
+
+impl Subscribers {
+    pub(crate) fn add(&self, cx: &Context, emitter: &Emitter, path: SmolStr, event: &str, encoding: Encoding) -> Result<()> {
+        let (node, request) = (cx.node(), cx.inbound());
+        let limit = node.limits().subscriptions;
+        let (most, most_here) = match request.route.link().kind() {
+            LinkKind::Broker if node.router.is_online(cx.caller()) => (limit, limit),
+            LinkKind::Broker => (share_of_unannounced(limit), limit),
+            _ => (limit, limit.div_ceil(16)),
+        };
+        emitter.subscribe(event, Key::of(request, path), |old| {
+            let slot = old.map(|old| old.slot).or_else(|| self.take_slot(request.route.scope(), most, most_here));
+            let slot = slot.ok_or_else(|| {
+                let message = format!("no room under the server's limit of {limit} subscriptions (`Limits::subscriptions`)");
+                Error::not_run(Code::Busy, message)
+            })?;
+            let (route, topic) = (request.route.clone(), node.identity().topics().topic(Channel::Event, cx.caller()));
+            Ok(Subscription { route, topic, encoding, is_signed: cx.is_signed(), renewed: Instant::now(), slot })
+        })
+    }
+
+    fn take_slot(&self, scope: ConnectionId, most: usize, most_here: usize) -> Option<Slot> {
+        let mut counts = lock(&self.0);
+        if counts.total >= most || counts.by_scope.get(&scope).is_some_and(|&here| here >= most_here) {
+            return None;
+        }
+        counts.total += 1;
+        *counts.by_scope.entry(scope).or_default() += 1;
+        Some(Slot { counts: Arc::clone(&self.0), scope })
+    }
+
+    /// Ends the subscriptions made over a link or connection: those of one peer, or all.
+    pub(crate) fn remove(&self, node: &Node, scope: ConnectionId, peer: Option<&str>) {
+        if lock(&self.0).by_scope.contains_key(&scope) {
+            self.remove_where(node, |key, _| key.scope == scope && peer.is_none_or(|peer| key.peer == peer));
+        }
+    }
+
+    /// Ends the subscriptions of revoked keys and, if room is short, those that nobody seems to be behind.
+    pub(crate) fn sweep(&self, node: &Node, now: Instant) {
+        if let Some(verifier) = &node.host.config().verifier {
+            self.remove_where(node, |key, it| it.is_signed && !verifier.trusts(&key.peer));
+        }
+        if lock(&self.0).total >= share_of_unannounced(node.limits().subscriptions) {
+            self.remove_where(node, |key, it| {
+                let is_stale = it.route.link().kind() == LinkKind::Broker && now - it.renewed > STALE_AFTER;
+                is_stale && !node.router.is_online(&key.peer)
+            });
+        }
+    }
+
+    fn remove_where(&self, node: &Node, unwanted: impl Fn(&Key, &Subscription) -> bool) {
+        for emitter in node.services.emitters() {
+            // An emitter may also serve another peer of this process.
+            emitter.remove_where(|key, it| Arc::ptr_eq(&it.slot.counts, &self.0) && unwanted(key, it));
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The owner generation that fenced calls are compared with.
+
+use smol_str::SmolStr;
+
+use crate::peer::{Handle, Node};
+use crate::serve::within_patience;
+use crate::{Error, Result};
+
+/// The owner generation of one exposed service, kept in the peer's [store](crate::store).
+///
+/// A call with a [fence](crate::Call::fence) runs only while that fence is the generation here; while there is
+/// none, every fenced call is refused. A change does not stop a method that has started.
+#[derive(Clone, Debug)]
+pub struct Owner {
+    peer: Handle,
+    path: SmolStr,
+}
+
+impl Owner {
+    pub(crate) fn new(peer: Handle, path: &str) -> Self {
+        Self { peer, path: path.into() }
+    }
+
+    /// The current generation.
+    pub async fn get(&self) -> Result<Option<String>> {
+        let node = self.peer.node()?;
+        within_patience(node.commands.store().owner(self.instance(&node, None)?)).await
+    }
+
+    /// Hands the service to `generation`, whoever has it now.
+    pub async fn set(&self, generation: &str) -> Result<()> {
+        self.store(Some(generation)).await
+    }
+
+    /// Leaves the service without an owner.
+    pub async fn clear(&self) -> Result<()> {
+        self.store(None).await
+    }
+
+    /// Changes the generation only if it is still `expected`, in one atomic step. Returns whether it did.
+    pub async fn replace(&self, expected: Option<&str>, generation: Option<&str>) -> Result<bool> {
+        let node = self.peer.node()?;
+        let instance = self.instance(&node, generation)?;
+        within_patience(node.commands.store().replace_owner(instance, expected, generation)).await
+    }
+
+    async fn store(&self, generation: Option<&str>) -> Result<()> {
+        let node = self.peer.node()?;
+        within_patience(node.commands.store().set_owner(self.instance(&node, generation)?, generation)).await
+    }
+
+    fn instance<'a>(&self, node: &'a Node, new_generation: Option<&str>) -> Result<&'a str> {
+        if new_generation == Some("") {
+            return Err(Error::new("an owner generation cannot be empty, since an empty fence is no fence"));
+        }
+        let exposed = node.services.get(&self.path);
+        Ok(&exposed.ok_or_else(|| Error::new(format!("this peer exposes nothing at {:?}", self.path)))?.store_name)
+    }
+}

@@ -1,0 +1,259 @@
+//! Setting a peer up.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use msgrpc_transport::internal::{Host, HostConfig, Identity, Replica, ResponsePolicy, Side, Verifier};
+use msgrpc_transport::{Encoding, Endpoint, KeyLookup, Limits, SetupError, SigningKey};
+
+use super::node::{Handle, Node, Settings};
+use super::{Peer, upkeep};
+use crate::call::{Inherited, Stub};
+use crate::middleware::Layer;
+use crate::serve::{Admission, Authorizer, Commands, Instance, Services};
+use crate::store::{DynStore, MemoryStore, Store};
+use crate::{Access, Client, Context, Middleware, Owner, Server, Target};
+
+/// How long `start` waits for listeners to say who they are, when it has to know.
+const HELLO_PATIENCE: Duration = Duration::from_secs(1);
+
+/// The settings of a [`Peer`]. Mistakes in them are reported by [`start`](Self::start).
+#[must_use]
+pub struct PeerBuilder {
+    name: String,
+    prefix: Option<String>,
+    group: Option<String>,
+    replica_id: Option<String>,
+    endpoints: Vec<(Side, Endpoint)>,
+    instances: Vec<(Option<String>, Instance)>,
+    key: Option<SigningKey>,
+    trusted: Option<Box<dyn KeyLookup>>,
+    response_policy: Option<Box<ResponsePolicy>>,
+    authorizer: Option<Box<Authorizer>>,
+    middleware: Vec<Box<dyn Layer>>,
+    store: Option<Arc<dyn DynStore>>,
+    limits: Limits,
+    settings: Settings,
+    handle: Handle,
+}
+
+impl Peer {
+    /// Begins a peer with this name: 1 to 128 characters, without `/`, `+`, `#` or controls.
+    pub fn builder(name: impl Into<String>) -> PeerBuilder {
+        PeerBuilder { name: name.into(), prefix: None, group: None, replica_id: None, endpoints: Vec::new(), instances: Vec::new(), key: None, trusted: None, response_policy: None, authorizer: None, middleware: Vec::new(), store: None, limits: Limits::default(), settings: Settings::default(), handle: Handle::default() }
+    }
+}
+
+impl PeerBuilder {
+    /// Connects to a broker or a listener, and connects again whenever the connection is lost.
+    pub fn connect(mut self, endpoint: impl Into<Endpoint>) -> Self {
+        self.endpoints.push((Side::Connect, endpoint.into()));
+        self
+    }
+
+    /// Accepts direct connections.
+    pub fn listen(mut self, endpoint: impl Into<Endpoint>) -> Self {
+        self.endpoints.push((Side::Listen, endpoint.into()));
+        self
+    }
+
+    /// Serves a service at its default path.
+    pub fn expose(mut self, server: impl Server) -> Self {
+        self.instances.push((None, server.into_instance()));
+        self
+    }
+
+    /// Serves a service at another path, for instance one of several of the same trait.
+    pub fn expose_at(mut self, path: impl Into<String>, server: impl Server) -> Self {
+        self.instances.push((Some(path.into()), server.into_instance()));
+        self
+    }
+
+    /// Signs everything that this peer sends.
+    pub fn sign_with(mut self, key: SigningKey) -> Self {
+        self.key = Some(key);
+        self
+    }
+
+    /// Drops every request, answer and event that is not freshly signed with its sender's key.
+    pub fn trust(mut self, keys: impl KeyLookup) -> Self {
+        self.trusted = Some(Box::new(keys));
+        self
+    }
+
+    /// Decides on every call and subscription, those to the built-in `msgrpc` path included. A verdict that
+    /// takes over 10 s is `Busy`.
+    pub fn authorize<F>(mut self, authorizer: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Access> + Send + 'static,
+    {
+        self.authorizer = Some(Box::new(move |request| authorizer(request).boxed()));
+        self
+    }
+
+    /// Adds hooks around serving and calling. The first to be added is the outermost.
+    pub fn middleware(mut self, middleware: impl Middleware) -> Self {
+        self.middleware.push(Box::new(middleware));
+        self
+    }
+
+    /// Keeps outcomes and owner generations here. By default they are kept in memory.
+    pub fn store(mut self, store: impl Store) -> Self {
+        self.store = Some(Arc::new(store));
+        self
+    }
+
+    /// Makes this peer one of a group that shares the requests to its name. Give them all one durable store.
+    pub fn replica_of(mut self, group: impl Into<String>) -> Self {
+        self.group = Some(group.into());
+        self
+    }
+
+    /// Tells this replica from the others in its group. By default it is random.
+    pub fn replica_id(mut self, id: impl Into<String>) -> Self {
+        self.replica_id = Some(id.into());
+        self
+    }
+
+    /// The start of every topic. By default `msgrpc/v2`, or `msgrpc/v1` on MQTT 3.1.1.
+    pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.prefix = Some(prefix.into());
+        self
+    }
+
+    /// Replaces the rule for where answers may be published. It gets the topic and the caller's name.
+    /// A topic with wildcards, controls or a leading `$` is refused whatever it says.
+    pub fn allow_response_topic(mut self, allows: impl Fn(&str, &str) -> bool + Send + Sync + 'static) -> Self {
+        self.response_policy = Some(Box::new(allows));
+        self
+    }
+
+    /// The bounds on this peer's memory.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// The encoding of this peer's calls. MsgPack by default. Answers always mirror their request.
+    pub fn encoding(mut self, encoding: Encoding) -> Self {
+        self.settings.encoding = encoding;
+        self
+    }
+
+    /// The default [timeout](crate::Call::timeout) of this peer's calls. 10 s.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.settings.timeout = timeout;
+        self
+    }
+
+    /// How far a signed frame's timestamp may lie from this peer's clock, either way. 60 s.
+    pub fn freshness_window(mut self, window: Duration) -> Self {
+        self.settings.freshness = window;
+        self
+    }
+
+    /// How long the outcome of a command with an idempotency key is kept. A day.
+    pub fn key_lifetime(mut self, lifetime: Duration) -> Self {
+        self.settings.key_lifetime = lifetime;
+        self
+    }
+
+    /// When a ticket of this peer's expires, and how long it waits for another's by default. 30 minutes.
+    pub fn ticket_lifetime(mut self, lifetime: Duration) -> Self {
+        self.settings.ticket_lifetime = lifetime;
+        self
+    }
+
+    /// How often subscriptions are asked for again, in case their server has forgotten them. 30 s.
+    pub fn resubscribe_every(mut self, interval: Duration) -> Self {
+        self.settings.resubscribe_interval = interval;
+        self
+    }
+
+    /// The longest that [`Peer::shutdown`] takes. 8 s, which is within the usual 10 s before a kill.
+    pub fn drain_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.drain_timeout = timeout;
+        self
+    }
+
+    /// A client for a service to keep. Its calls work once the peer has started.
+    pub fn client<C: Client>(&self, target: impl Into<Target>) -> C {
+        Stub::new(self.handle.clone(), target.into(), Inherited::default()).typed()
+    }
+
+    /// The owner generation of the service that will be at `path`. It works once the peer has started.
+    pub fn owner(&self, path: &str) -> Owner {
+        Owner::new(self.handle.clone(), path)
+    }
+
+    /// Connects and listens, and returns once calls can arrive.
+    pub async fn start(mut self) -> Result<Peer, SetupError> {
+        let endpoints = std::mem::take(&mut self.endpoints);
+        let connections = endpoints.iter().filter(|(side, _)| *side == Side::Connect).count();
+        let transports: Vec<_> =
+            endpoints.into_iter().map(|(side, endpoint)| endpoint.into_transport(side)).collect::<Result<_, _>>()?;
+        if transports.is_empty() {
+            return Err(SetupError::new("a peer needs somewhere to `connect` or `listen`"));
+        }
+        let mut peer = Peer { node: self.into_node(connections > 1)?, transports: Vec::new() };
+        let node = &peer.node;
+        if node.host.config().serves {
+            upkeep::start(node);
+        }
+        for transport in transports {
+            peer.transports.push(transport.start(Arc::clone(&node.host)).await?);
+        }
+        if connections > 1 {
+            let _ = tokio::time::timeout(HELLO_PATIENCE, node.router.until(|it| it.knows_every_far_end())).await;
+        }
+        Ok(peer)
+    }
+
+    fn into_node(self, has_a_choice_of_links: bool) -> Result<Arc<Node>, SetupError> {
+        let replica = match (self.group, self.replica_id) {
+            (Some(group), id) => Some(Replica { group, id: id.unwrap_or_else(|| format!("{:012x}", rand::random::<u64>() >> 16)) }),
+            (None, Some(_)) => return Err(SetupError::new("a replica id needs a group: call `replica_of` too")),
+            (None, None) => None,
+        };
+        if self.settings.resubscribe_interval.is_zero() {
+            return Err(SetupError::new("the interval of `resubscribe_every` cannot be zero"));
+        }
+        let serves = !self.instances.is_empty();
+        let config = HostConfig {
+            identity: Identity::new(&self.name, self.prefix.as_deref(), replica)?,
+            serves,
+            relays: false,
+            key: self.key,
+            verifier: self.trusted.map(|keys| Verifier::new(keys, self.settings.freshness, self.limits.nonces)),
+            response_policy: self.response_policy,
+            limits: self.limits,
+        };
+        let node = Arc::new(Node {
+            admission: Admission::new(&config.limits),
+            host: Host::new(config, self.handle.clone()),
+            handle: self.handle,
+            runtime: tokio::runtime::Handle::current(),
+            settings: self.settings,
+            lifecycle: Default::default(),
+            middleware: self.middleware,
+            router: Default::default(),
+            greets: serves || has_a_choice_of_links,
+            services: Services::new(&self.name, self.instances)?,
+            authorizer: self.authorizer,
+            commands: Commands::new(self.store.unwrap_or_else(|| Arc::new(MemoryStore::new()))),
+            subscribers: Default::default(),
+            exchanges: Default::default(),
+            feeds: Default::default(),
+        });
+        node.handle.bind(&node);
+        Ok(node)
+    }
+}
+
+impl fmt::Debug for PeerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PeerBuilder").field("name", &self.name).field("endpoints", &self.endpoints).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,180 @@
+//! Who is online, and which link leads to each.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use foldhash::{HashMap, HashSet};
+use msgrpc_transport::internal::{ConnectionId, Inbound, Link, LinkChange, LinkKind, Proof, lock};
+use smol_str::SmolStr;
+use tokio::sync::watch;
+
+use super::Connection;
+use crate::{Error, Result};
+
+/// Further names on one direct link are served, but cannot be called.
+const NAMES_PER_LINK: usize = 16;
+
+#[derive(Default)]
+pub(crate) struct Router {
+    table: Mutex<Table>,
+    changes: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct Table {
+    /// Brokers and dialled links, in the order in which they were configured.
+    outward: Vec<Outward>,
+    /// The direct links that have used a name. The first has it.
+    claims: HashMap<SmolStr, Vec<Arc<Link>>>,
+    names_by_link: HashMap<ConnectionId, Vec<SmolStr>>,
+    is_closed: bool,
+}
+
+struct Outward {
+    link: Arc<Link>,
+    status: Connection,
+    /// A broker's presence list.
+    online: HashSet<SmolStr>,
+}
+
+impl Table {
+    fn outward(&mut self, link: &Link) -> Option<&mut Outward> {
+        self.outward.iter_mut().find(|outward| outward.link.id() == link.id())
+    }
+
+    /// Returns whether the name is new on this link.
+    fn claim(&mut self, link: &Arc<Link>, name: &str, is_proven: bool) -> bool {
+        let names = self.names_by_link.entry(link.id()).or_default();
+        if names.len() == NAMES_PER_LINK || names.iter().any(|known| known == name) {
+            return false;
+        }
+        names.push(name.into());
+        let links = self.claims.entry(name.into()).or_default();
+        // A peer that proves its name has most likely reconnected. A mere claim displaces nobody.
+        links.insert(if is_proven { 0 } else { links.len() }, Arc::clone(link));
+        true
+    }
+
+    fn forget(&mut self, link: &Link) {
+        self.outward.retain(|outward| outward.link.id() != link.id());
+        for name in self.names_by_link.remove(&link.id()).unwrap_or_default() {
+            let mut links = self.claims.remove(&name).unwrap_or_default();
+            links.retain(|other| other.id() != link.id());
+            if !links.is_empty() {
+                self.claims.insert(name, links);
+            }
+        }
+    }
+
+    fn link_to(&self, peer: &str) -> Option<&Arc<Link>> {
+        let outward = || self.outward.iter().map(|outward| &outward.link);
+        let only_unnamed = || {
+            let mut unnamed = outward().filter(|link| link.far_end().is_none());
+            unnamed.next().filter(|_| unnamed.next().is_none())
+        };
+        (outward().find(|link| link.far_end() == Some(peer)))
+            .or_else(|| Some(&self.outward.iter().find(|outward| outward.online.contains(peer))?.link))
+            .or_else(|| self.claims.get(peer)?.first())
+            .or_else(|| outward().find(|link| link.kind() == LinkKind::Broker))
+            .or_else(only_unnamed)
+    }
+}
+
+impl Router {
+    pub(crate) fn link_to(&self, peer: &str) -> Result<Arc<Link>> {
+        let table = lock(&self.table);
+        match table.link_to(peer) {
+            _ if table.is_closed => Err(super::node::stopped()),
+            Some(link) => Ok(Arc::clone(link)),
+            None if table.outward.is_empty() => Err(Error::never_left(format_args!("{peer} is not connected to this peer"))),
+            None => Err(Error::never_left(format_args!("no link is known to lead to {peer}: add ?peer={peer} to its URL"))),
+        }
+    }
+
+    pub(crate) fn is_online(&self, peer: &str) -> bool {
+        let table = lock(&self.table);
+        table.outward.iter().any(|outward| outward.online.contains(peer))
+            || table.claims.get(peer).is_some_and(|links| links.iter().any(|link| link.is_connected()))
+    }
+
+    pub(super) fn online(&self) -> BTreeSet<String> {
+        let table = lock(&self.table);
+        let direct = table.claims.iter().filter(|(_, links)| links.iter().any(|link| link.is_connected()));
+        let on_brokers = table.outward.iter().flat_map(|outward| &outward.online);
+        on_brokers.chain(direct.map(|(name, _)| name)).map(SmolStr::to_string).collect()
+    }
+
+    pub(super) fn connections(&self) -> Vec<Connection> {
+        lock(&self.table).outward.iter().map(|outward| outward.status.clone()).collect()
+    }
+
+    pub(super) fn knows_every_far_end(&self) -> bool {
+        let table = lock(&self.table);
+        let mut dialled = table.outward.iter().filter(|outward| outward.link.kind() == LinkKind::Dialled);
+        dialled.all(|outward| table.names_by_link.contains_key(&outward.link.id()))
+    }
+
+    pub(super) fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// Waits until `condition` holds.
+    pub(super) async fn until(&self, condition: impl Fn(&Self) -> bool) {
+        let mut changes = self.changes();
+        while !condition(self) && changes.changed().await.is_ok() {}
+    }
+
+    /// Returns whether the frame's source is new on its link.
+    pub(super) fn claim(&self, inbound: &Inbound) -> bool {
+        let is_proven = inbound.proof == Proof::Signature;
+        let is_new = lock(&self.table).claim(inbound.route.link(), inbound.frame.source(), is_proven);
+        if is_new {
+            self.changes.send_replace(());
+        }
+        is_new
+    }
+
+    pub(super) fn presence(&self, link: &Link, peer: &str, online: bool) {
+        if let Some(outward) = lock(&self.table).outward(link) {
+            if !online {
+                outward.online.remove(peer);
+            } else if outward.online.len() < link.host().limits().known_peers {
+                outward.online.insert(peer.into());
+            }
+        }
+        self.changes.send_replace(());
+    }
+
+    pub(super) fn link_changed(&self, link: &Arc<Link>, change: LinkChange<'_>) {
+        let mut table = lock(&self.table);
+        match (change, table.outward(link)) {
+            (LinkChange::Opened, _) => {
+                if link.kind() != LinkKind::Accepted {
+                    let status = Connection::new(link.label());
+                    table.outward.push(Outward { link: Arc::clone(link), status, online: HashSet::default() });
+                }
+                if let Some(name) = link.far_end() {
+                    table.claim(link, name, true);
+                }
+            }
+            (LinkChange::Connected(_), Some(outward)) => outward.status.went_up(),
+            (LinkChange::Disconnected(_, reason), Some(outward)) => {
+                outward.status.went_down(reason);
+                // The broker sends the list again with the next connection.
+                outward.online.clear();
+            }
+            (LinkChange::Closed, _) => table.forget(link),
+            (_, None) => {}
+        }
+        self.changes.send_replace(());
+    }
+
+    pub(super) fn close(&self) {
+        lock(&self.table).is_closed = true;
+        self.changes.send_replace(());
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        lock(&self.table).is_closed
+    }
+}

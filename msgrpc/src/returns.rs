@@ -1,0 +1,97 @@
+//! What a method may return, decided by trait so that any alias of `Result` works.
+
+use std::fmt::Display;
+
+use bytes::Bytes;
+
+use crate::codec::{self, Wire};
+use crate::{Error, Failure};
+
+/// The return type of a method.
+#[diagnostic::on_unimplemented(
+    message = "a method of a service must return a `Result`, not `{Self}`",
+    note = "write `msgrpc::Result<T>`, or `Result<T, E>` where `E` is Serialize + Deserialize + Display"
+)]
+pub trait Returns: Send + 'static {
+    type Value: Wire;
+    /// What callers get.
+    type Error: Send + 'static;
+    /// The user's own error type.
+    type Data;
+
+    fn into_outcome(self) -> Result<Bytes, Error>;
+    fn error_for_caller(error: Error) -> Self::Error;
+}
+
+impl<T: Wire, E: MethodError> Returns for Result<T, E> {
+    type Value = T;
+    type Error = E::ForCaller;
+    type Data = E::Data;
+
+    fn into_outcome(self) -> Result<Bytes, Error> {
+        let value = self.map_err(E::into_error)?;
+        codec::encode(&value).map_err(|cause| Error::new(format_args!("the result could not be encoded: {cause}")))
+    }
+
+    fn error_for_caller(error: Error) -> Self::Error {
+        E::for_caller(error)
+    }
+}
+
+/// The error type of a method.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be the error of a service's method",
+    note = "use `msgrpc::Error`, a type that is Serialize + Deserialize + Display, or `msgrpc::Failure` of one"
+)]
+pub trait MethodError: Send + 'static {
+    type ForCaller: Send + 'static;
+    type Data;
+
+    fn into_error(self) -> Error;
+    fn for_caller(error: Error) -> Self::ForCaller;
+}
+
+/// Stands for the error type of a method that has none of its own.
+pub enum NoData {}
+
+impl MethodError for Error {
+    type ForCaller = Self;
+    type Data = NoData;
+
+    fn into_error(self) -> Error {
+        self.returned_by_a_method()
+    }
+
+    fn for_caller(error: Error) -> Self {
+        error
+    }
+}
+
+impl<E: Wire + Display> MethodError for E {
+    type ForCaller = Failure<E>;
+    type Data = E;
+
+    fn into_error(self) -> Error {
+        Error::from_typed(&self)
+    }
+
+    fn for_caller(error: Error) -> Failure<E> {
+        error.typed().map_or(Failure::Rpc(error), Failure::App)
+    }
+}
+
+impl<E: Wire + Display> MethodError for Failure<E> {
+    type ForCaller = Self;
+    type Data = E;
+
+    fn into_error(self) -> Error {
+        match self {
+            Self::App(error) => error.into_error(),
+            Self::Rpc(error) => error.into_error(),
+        }
+    }
+
+    fn for_caller(error: Error) -> Self {
+        E::for_caller(error)
+    }
+}

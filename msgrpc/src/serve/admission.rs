@@ -1,0 +1,160 @@
+//! The limits on requests in flight.
+
+use std::hash::BuildHasher;
+use std::sync::{Arc, Mutex};
+
+use foldhash::fast::RandomState;
+use msgrpc_transport::Limits;
+use msgrpc_transport::internal::{Inbound, LinkKind, lock};
+use tokio::sync::oneshot;
+
+use crate::{Code, Error};
+
+/// Senders are counted in this many buckets, so that new names cost no memory.
+const BUCKETS: usize = 1024;
+/// A sender with fewer calls in flight than this may use the reserve.
+const MODEST: u32 = 8;
+
+/// Why a request gets no place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum NoRoom {
+    Calls(usize),
+    Bytes(usize),
+    Stopping,
+}
+
+impl From<NoRoom> for Error {
+    fn from(reason: NoRoom) -> Self {
+        let message = match reason {
+            NoRoom::Calls(limit) => format!("the server is at its limit of {limit} calls (`Limits::calls_in_flight`)"),
+            NoRoom::Bytes(limit) => format!("the server is at its limit of {limit} bytes (`Limits::bytes_in_flight`)"),
+            NoRoom::Stopping => "the server is stopping".to_owned(),
+        };
+        Self::not_run(Code::Busy, message)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Load {
+    calls: usize,
+    bytes: usize,
+}
+
+impl Load {
+    fn check(self, weight: usize, most: Self) -> Result<(), NoRoom> {
+        match () {
+            () if self.calls >= most.calls => Err(NoRoom::Calls(most.calls)),
+            () if self.bytes.saturating_add(weight) > most.bytes => Err(NoRoom::Bytes(most.bytes)),
+            () => Ok(()),
+        }
+    }
+
+    fn plus_a_part(self, divisor: usize) -> Self {
+        Self {
+            calls: self.calls.saturating_add(self.calls / divisor),
+            bytes: self.bytes.saturating_add(self.bytes / divisor),
+        }
+    }
+}
+
+struct State {
+    admitted: Load,
+    /// Commands without a place, for which the store is asked whether they have run.
+    enquiring: Load,
+    by_sender: [u32; BUCKETS],
+    on_idle: Option<oneshot::Sender<()>>,
+}
+
+impl State {
+    fn is_idle(&self) -> bool {
+        self.admitted.calls + self.enquiring.calls == 0
+    }
+}
+
+pub(crate) struct Admission {
+    most: Load,
+    hasher: RandomState,
+    state: Arc<Mutex<State>>,
+}
+
+impl Admission {
+    pub(crate) fn new(limits: &Limits) -> Self {
+        let (admitted, enquiring) = Default::default();
+        let state = Arc::new(Mutex::new(State { admitted, enquiring, by_sender: [0; BUCKETS], on_idle: None }));
+        let most = Load { calls: limits.calls_in_flight, bytes: limits.bytes_in_flight };
+        Self { most, hasher: RandomState::default(), state }
+    }
+
+    /// Past the limit, a reserve of a sixteenth is kept for modest senders, so that one flood starves nobody.
+    /// A command that finds no room may still get a permit to learn its recorded outcome.
+    pub(super) fn admit(&self, inbound: &Inbound, is_command: bool, stopping: bool) -> Result<Permit, NoRoom> {
+        let sender = match inbound.route.link().kind() {
+            LinkKind::Broker => self.hasher.hash_one(inbound.frame.source()),
+            _ => self.hasher.hash_one(inbound.route.connection()),
+        };
+        let (bucket, weight) = (sender as usize % BUCKETS, inbound.frame.weight());
+        let mut state = lock(&self.state);
+        let mut no_room = state.admitted.check(weight, self.most).err();
+        if no_room.is_some()
+            && state.by_sender[bucket] < MODEST
+            && state.admitted.check(weight, self.most.plus_a_part(16)).is_ok()
+        {
+            no_room = None;
+        }
+        let no_room = if stopping { Some(NoRoom::Stopping) } else { no_room };
+        let load = match no_room {
+            None => &mut state.admitted,
+            Some(reason) => {
+                let most = Load { calls: (self.most.calls / 4).max(16), bytes: self.most.bytes / 4 };
+                if !is_command || state.enquiring.check(weight, most).is_err() {
+                    return Err(reason);
+                }
+                &mut state.enquiring
+            }
+        };
+        *load = Load { calls: load.calls + 1, bytes: load.bytes + weight };
+        state.by_sender[bucket] += 1;
+        Ok(Permit { state: Arc::clone(&self.state), bucket, weight, no_room })
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        lock(&self.state).is_idle()
+    }
+
+    /// Resolves the next time that nothing is in flight.
+    pub(crate) async fn idle(&self) {
+        let (sender, idle) = oneshot::channel();
+        {
+            let mut state = lock(&self.state);
+            state.on_idle = (!state.is_idle()).then_some(sender);
+        }
+        let _ = idle.await;
+    }
+}
+
+/// A request's share of the limits, given back on drop.
+pub(super) struct Permit {
+    state: Arc<Mutex<State>>,
+    bucket: usize,
+    weight: usize,
+    no_room: Option<NoRoom>,
+}
+
+impl Permit {
+    /// Why the request may only ask for a recorded outcome, and not run.
+    pub(super) fn no_room(&self) -> Option<NoRoom> {
+        self.no_room
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        let mut state = lock(&self.state);
+        state.by_sender[self.bucket] -= 1;
+        let load = if self.no_room.is_some() { &mut state.enquiring } else { &mut state.admitted };
+        *load = Load { calls: load.calls - 1, bytes: load.bytes - self.weight };
+        if state.is_idle() {
+            state.on_idle = None;
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! The peer's dealings with its store: every operation with a deadline, and the claims that it holds.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use msgrpc_transport::internal::{Backoff, LogLimit, lock};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use crate::store::{Claim, Claimed, CommandId, DynStore, Entry, Record, State, StoreError};
+use crate::{Error, Result};
+
+/// A store that takes longer than this counts as unreachable.
+const PATIENCE: Duration = Duration::from_secs(2);
+pub(crate) const HEARTBEAT: Duration = Duration::from_secs(2);
+/// A claim without a heartbeat for this long has lost its holder.
+pub(super) const LEASE: Duration = Duration::from_secs(10);
+
+/// A store's own message may name its host or file, so that goes to the log and not to callers.
+pub(crate) async fn within_patience<T>(operation: impl Future<Output = Result<T, StoreError>>) -> Result<T> {
+    static LOG: LogLimit = LogLimit::new();
+    let cause = match timeout(PATIENCE, operation).await {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(cause)) => cause,
+        Err(_) => StoreError::new("no answer within 2 s"),
+    };
+    if LOG.allows(std::time::Instant::now()) {
+        tracing::error!(%cause, "the store is unreachable");
+    }
+    Err(Error::unknown_outcome("the server cannot reach its store"))
+}
+
+pub(crate) struct Commands {
+    store: Arc<dyn DynStore>,
+    held: Mutex<HashMap<CommandId, Holding>>,
+}
+
+struct Holding {
+    claim: Claim,
+    /// Made for the first attempt that waits. Dropping it wakes them all.
+    waiters: Option<watch::Sender<()>>,
+}
+
+impl Commands {
+    pub(crate) fn new(store: Arc<dyn DynStore>) -> Self {
+        Self { store, held: Mutex::default() }
+    }
+
+    pub(crate) fn store(&self) -> &dyn DynStore {
+        &*self.store
+    }
+
+    pub(super) async fn look_up(&self, command: &CommandId) -> Result<Option<Entry>> {
+        within_patience(self.store.look_up(command)).await
+    }
+
+    pub(super) async fn claim(&self, claim: &Claim) -> Result<Claimed> {
+        let claimed = within_patience(self.store.claim(claim)).await;
+        if claimed.is_err() {
+            // The claim may have landed all the same, and would then use up the key of a command that never ran.
+            let (store, claim) = (Arc::clone(&self.store), claim.clone());
+            tokio::spawn(async move { within_patience(store.release(&claim)).await });
+        }
+        claimed
+    }
+
+    /// Starts the heartbeat of a claim that was granted.
+    pub(super) fn hold<'a>(&'a self, claim: &'a Claim) -> Held<'a> {
+        lock(&self.held).insert(*claim.command(), Holding { claim: claim.clone(), waiters: None });
+        Held { commands: self, claim }
+    }
+
+    pub(crate) async fn renew(&self) {
+        let claims: Vec<_> = lock(&self.held).values().map(|holding| holding.claim.clone()).collect();
+        if !claims.is_empty() {
+            // A failure is logged, and the lease outlasts several.
+            let _ = within_patience(self.store.renew(&claims)).await;
+        }
+    }
+
+    /// Waits until a command is no longer running. Another process's is polled for.
+    pub(super) async fn settled(&self, command: &CommandId) -> Result<Option<Entry>> {
+        let mut backoff = Backoff::new(Duration::from_millis(10), Duration::from_millis(250));
+        loop {
+            let here = lock(&self.held).get_mut(command).map(|it| it.waiters.get_or_insert_default().subscribe());
+            match here {
+                Some(mut holder) => drop(holder.changed().await),
+                None => sleep(backoff.next_wait()).await,
+            }
+            let entry = self.look_up(command).await?;
+            if !entry.as_ref().is_some_and(|entry| matches!(entry.state(), State::Running)) {
+                return Ok(entry);
+            }
+        }
+    }
+}
+
+/// A claim of this process. Dropping it ends its heartbeat.
+pub(super) struct Held<'a> {
+    commands: &'a Commands,
+    claim: &'a Claim,
+}
+
+impl Held<'_> {
+    pub(super) async fn release(self) {
+        // A claim that cannot be released lapses, which is safe.
+        let _ = within_patience(self.commands.store.release(self.claim)).await;
+    }
+
+    pub(super) async fn record(&self, record: Record) -> Result<()> {
+        within_patience(self.commands.store.record(self.claim, record)).await
+    }
+
+    /// Keeps trying for a while, so that later attempts get the real outcome after a short outage.
+    pub(super) async fn record_eventually(&self, record: Record) {
+        let _ = timeout(LEASE, async {
+            let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(1));
+            while self.record(record.clone()).await.is_err() {
+                sleep(backoff.next_wait()).await;
+            }
+        })
+        .await;
+    }
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        let mut held = lock(&self.commands.held);
+        // After a release, another attempt here may already hold the command.
+        if let Some(other) = held.remove(self.claim.command()).filter(|it| it.claim.token() != self.claim.token()) {
+            held.insert(*self.claim.command(), other);
+        }
+    }
+}

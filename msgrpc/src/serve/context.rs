@@ -1,0 +1,169 @@
+//! What a method, the authorizer and middleware know about the request at hand.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use msgrpc_transport::internal::{Frame, Inbound, Kind, Proof};
+use tokio::time::Instant;
+
+use super::Phase;
+use super::budget::{Unreadable, budget};
+use super::responder::Responder;
+use crate::call::{Inherited, Stub};
+use crate::codec::{self, Arguments, Value};
+use crate::peer::Node;
+use crate::{Client, Code, DynamicClient, Error, Owner, Result, Target, telemetry, time};
+
+/// The request being served. A method gets it through a `#[context] cx: &Context` argument.
+#[derive(Clone)]
+pub struct Context(Arc<Request>);
+
+struct Request {
+    node: Arc<Node>,
+    responder: Responder,
+    budget: Result<Option<Duration>, Unreadable>,
+    /// The event that a subscription names.
+    event: OnceLock<Option<String>>,
+}
+
+impl Context {
+    pub(super) fn new(node: Arc<Node>, inbound: Inbound) -> Self {
+        let budget = budget(inbound.frame.ttl(), inbound.frame.expiry(), inbound.from_backlog);
+        Self(Arc::new(Request { node, responder: Responder::new(inbound), budget, event: OnceLock::new() }))
+    }
+
+    /// The calling peer's name. It is only a claim, unless the request [is signed](Self::is_signed) or came over
+    /// a direct link with mutual TLS.
+    pub fn caller(&self) -> &str {
+        self.frame().source()
+    }
+
+    /// Whether the request's signature was checked against the caller's key.
+    pub fn is_signed(&self) -> bool {
+        self.inbound().proof == Proof::Signature
+    }
+
+    /// The path of the service.
+    pub fn path(&self) -> &str {
+        self.frame().path()
+    }
+
+    /// The method's wire name. For a subscription it is `on`, `off` or `removeListener`.
+    pub fn method(&self) -> &str {
+        self.frame().method()
+    }
+
+    /// The event, if this request subscribes or unsubscribes.
+    pub fn event(&self) -> Option<&str> {
+        let name = || Arguments::new(self.payload().ok()?).ok()?.next("event").ok();
+        self.0.event.get_or_init(|| (self.frame().kind() != Kind::Call).then(name).flatten()).as_deref()
+    }
+
+    /// The arguments as plain values, for an authorizer or an audit log.
+    pub fn arguments(&self) -> Result<Vec<Value>> {
+        Ok(codec::decode::<Option<_>>(&self.payload()?).map_err(invalid_params)?.unwrap_or_default())
+    }
+
+    /// The name that the caller gave this command.
+    pub fn idempotency_key(&self) -> Option<&str> {
+        self.frame().idempotency_key()
+    }
+
+    /// The owner generation under which the caller acts.
+    pub fn fence(&self) -> Option<&str> {
+        self.frame().fence()
+    }
+
+    /// The caller's W3C trace context. It is never signed.
+    pub fn traceparent(&self) -> Option<&str> {
+        telemetry::well_formed(self.frame().traceparent()?)
+    }
+
+    /// How much longer the caller waits: for the answer or, in a deferred method, for the ticket's outcome.
+    /// `None` if it set no limit. A method is not cut off when this reaches zero.
+    pub fn remaining(&self) -> Option<Duration> {
+        Some(self.deadline()?.saturating_duration_since(Instant::now()))
+    }
+
+    /// Whether this peer has begun to shut down.
+    pub fn is_stopping(&self) -> bool {
+        self.node().lifecycle.has_reached(Phase::Draining)
+    }
+
+    /// A client whose calls end no later than this request does, and carry its trace context.
+    pub fn client<C: Client>(&self, target: impl Into<Target>) -> C {
+        self.stub(target.into()).typed()
+    }
+
+    /// Like [`client`](Self::client), without types.
+    pub fn dynamic(&self, target: impl Into<Target>) -> DynamicClient {
+        DynamicClient::new(self.stub(target.into()))
+    }
+
+    /// The owner generation of the service that was called.
+    pub fn owner(&self) -> Owner {
+        Owner::new(self.node().handle.clone(), self.path())
+    }
+
+    fn stub(&self, target: Target) -> Stub {
+        // Another connection may claim the caller's name, so a call back takes the way that the request came.
+        let link = (target.peer() == self.caller()).then(|| Arc::clone(self.inbound().route.link()));
+        let traceparent = self.traceparent().unwrap_or_default().into();
+        Stub::new(self.node().handle.clone(), target, Inherited { deadline: self.deadline(), traceparent, link })
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.responder().ticket_expiry().or(self.start_by())
+    }
+
+    pub(crate) fn node(&self) -> &Node {
+        &self.0.node
+    }
+
+    pub(super) fn responder(&self) -> &Responder {
+        &self.0.responder
+    }
+
+    pub(crate) fn inbound(&self) -> &Inbound {
+        self.responder().inbound()
+    }
+
+    pub(super) fn frame(&self) -> &Frame {
+        &self.inbound().frame
+    }
+
+    pub(super) fn budget(&self) -> Result<Option<Duration>> {
+        self.0.budget.map_err(|Unreadable| invalid_params("the ttl must be milliseconds, as digits with an optional fraction"))
+    }
+
+    /// The instant at which the budget is spent.
+    pub(super) fn start_by(&self) -> Option<Instant> {
+        Some(time::after(self.inbound().arrived, self.0.budget.unwrap_or(Some(Duration::ZERO))?))
+    }
+
+    /// The arguments, checked and in MsgPack.
+    pub(super) fn payload(&self) -> Result<Bytes> {
+        let frame = self.frame();
+        let encoding = frame.encoding().ok_or_else(|| {
+            let content_type = frame.content_type();
+            invalid_params(format_args!("the content type {content_type:?} is not application/msgpack or application/json"))
+        })?;
+        codec::from_wire(frame.payload().clone(), encoding, self.node().limits().nesting).map_err(invalid_params)
+    }
+}
+
+pub(super) fn invalid_params(cause: impl fmt::Display) -> Error {
+    Error::not_run(Code::InvalidParams, cause)
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context")
+            .field("caller", &self.caller())
+            .field("path", &self.path())
+            .field("method", &self.method())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,41 @@
+//! The name under which a store knows a command. Stores outlive releases, so it must never change.
+
+use sha2::{Digest, Sha256};
+
+use crate::store::CommandId;
+
+/// What tells one command from another at the same method.
+pub(super) enum Named<'a> {
+    /// By its idempotency key, whoever sends it.
+    ByKey(&'a str),
+    /// By the request itself, which covers only its redelivery and replay.
+    ByRequest { source: &'a str, correlation: &'a [u8], fingerprint: &'a [u8; 16] },
+}
+
+pub(super) fn command_id(instance: &str, method: &str, named: &Named<'_>) -> CommandId {
+    let rest: &[&[u8]] = match *named {
+        Named::ByKey(key) => &[key.as_bytes()],
+        Named::ByRequest { source, correlation, fingerprint } => &[source.as_bytes(), correlation, fingerprint],
+    };
+    let mut digest = Sha256::new();
+    // With its length before each part, no two lists of parts read alike.
+    for part in [instance.as_bytes(), method.as_bytes()].iter().chain(rest) {
+        digest.update(u32::try_from(part.len()).unwrap_or(u32::MAX).to_be_bytes());
+        digest.update(part);
+    }
+    CommandId::new(digest.finalize().into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_stay_as_they_were_stored() {
+        let keyed = command_id("plantServer/plant", "dispense", &Named::ByKey("batch-17"));
+        assert_eq!(hex::encode(keyed.as_bytes()), "8a3f52b28ee310c6e395ddb94f9042d37ae43c52cab7996ea40a205fb3eb90ab");
+        let named = Named::ByRequest { source: "hmi", correlation: b"1", fingerprint: &[7; 16] };
+        let unkeyed = command_id("plantServer/plant", "dispense", &named);
+        assert_eq!(hex::encode(unkeyed.as_bytes()), "90625629024f14f2713e8981058d1077994690ec5753c06470de702c74249d56");
+    }
+}

@@ -1,0 +1,130 @@
+//! Runs a command at most once, and gives every attempt the one outcome.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::time::{Instant, timeout_at};
+
+use super::commands::{Held, LEASE};
+use super::context::invalid_params;
+use super::naming::{Named, command_id};
+use super::pipeline::{Attempt, ownership_changed};
+use super::{Context, record};
+use crate::store::{Claim, Claimed, Entry, State};
+use crate::{Code, Error, Result, codec, time};
+
+/// How long past its own budget an attempt waits for another's outcome. A started method is not cut off either.
+const GRACE: Duration = Duration::from_secs(30);
+
+pub(super) async fn run_command(mut attempt: Attempt<'_>, arguments: &[u8]) -> Result<Bytes> {
+    let cx = attempt.cx;
+    let (commands, claim) = (&cx.node().commands, claim_for(&attempt, arguments)?);
+    loop {
+        let known = match is_claimable_at_once(&attempt) {
+            true => None,
+            false => Box::pin(look_up_or_queue(&mut attempt, &claim)).await?,
+        };
+        let entry = match known {
+            Some(entry) => entry,
+            None => match commands.claim(&claim).await? {
+                Claimed::Granted => return run_claimed(attempt, commands.hold(&claim)).await,
+                Claimed::Exists(entry) => entry,
+                Claimed::WrongOwner => return Err(ownership_changed(cx)),
+                Claimed::Full => return Err(Error::not_run(Code::Busy, "the server's store is full of unexpired keys")),
+            },
+        };
+        attempt.place = None;
+        if let Some(outcome) = Box::pin(outcome_of(&mut attempt, &claim, entry)).await.transpose() {
+            return outcome;
+        }
+        // The attempt that held the claim was refused, so this one may run after all.
+        attempt.place = attempt.wanted.take_place();
+    }
+}
+
+fn claim_for(attempt: &Attempt<'_>, arguments: &[u8]) -> Result<Claim> {
+    let (cx, instance) = (attempt.cx, &attempt.wanted.service.store_name);
+    let (settings, fingerprint) = (&cx.node().settings, codec::fingerprint(arguments));
+    // A signature covers the correlation only as lossy UTF-8, so a replay could alter the other bytes.
+    let as_signed = cx.is_signed().then(|| String::from_utf8_lossy(cx.frame().correlation()));
+    let correlation = as_signed.as_ref().map_or(cx.frame().correlation(), |text| text.as_bytes());
+    let (named, keep) = match cx.idempotency_key() {
+        Some(key) => (Named::ByKey(key), settings.key_lifetime),
+        None => (
+            Named::ByRequest { source: cx.caller(), correlation, fingerprint: &fingerprint },
+            // The window reaches both ways from the frame's timestamp.
+            cx.budget()?.unwrap_or_default().min(settings.key_lifetime).max(settings.freshness.saturating_mul(2)),
+        ),
+    };
+    let (command, fence) = (command_id(instance, cx.method(), &named), cx.fence().map(Into::into));
+    let keyed = cx.idempotency_key().is_some();
+    Ok(Claim::new(command, rand::random(), fingerprint, instance.clone(), fence, keyed, keep, LEASE))
+}
+
+fn is_claimable_at_once(attempt: &Attempt<'_>) -> bool {
+    attempt.no_room.is_none() && !attempt.cx.inbound().redelivered && attempt.is_first_in_line()
+}
+
+/// `None` once it is this attempt's turn. A command that has an entry is never reported as refused.
+async fn look_up_or_queue(attempt: &mut Attempt<'_>, claim: &Claim) -> Result<Option<Entry>> {
+    let (cx, commands) = (attempt.cx, &attempt.cx.node().commands);
+    if let Some(entry) = commands.look_up(claim.command()).await? {
+        return Ok(Some(entry));
+    }
+    if cx.inbound().redelivered && !commands.store().is_durable() {
+        return Err(Error::unknown_outcome("the broker delivered this command again, and it may have run before a restart"));
+    }
+    if let Some(no_room) = attempt.no_room {
+        return Err(turned_away(cx, no_room.into()));
+    }
+    match attempt.wait_for_turn().await {
+        Ok(()) => Ok(None),
+        // An attempt further up the line may have started it meanwhile.
+        Err(late) => commands.look_up(claim.command()).await?.map(Some).ok_or(late),
+    }
+}
+
+/// The first delivery of a redelivered command may still be waiting its turn, so it cannot be refused.
+pub(super) fn turned_away(cx: &Context, busy: Error) -> Error {
+    if cx.inbound().redelivered { Error::unknown_outcome(busy.message()) } else { busy }
+}
+
+async fn run_claimed(mut attempt: Attempt<'_>, held: Held<'_>) -> Result<Bytes> {
+    let outcome = attempt.run().await;
+    if outcome.as_ref().is_err_and(Error::is_refusal) {
+        held.release().await;
+        return outcome;
+    }
+    attempt.place = None;
+    let record = record::write(&outcome);
+    if let Err(unreachable) = held.record(record.clone()).await {
+        let unrecorded = Err(unreachable);
+        attempt.cx.responder().end(&unrecorded);
+        Box::pin(held.record_eventually(record)).await;
+        return unrecorded;
+    }
+    outcome
+}
+
+/// The outcome that another attempt got, or `None` if that one was refused in the end.
+async fn outcome_of(attempt: &mut Attempt<'_>, claim: &Claim, mut entry: Entry) -> Result<Option<Bytes>> {
+    let (cx, node) = (attempt.cx, attempt.cx.node());
+    loop {
+        if entry.fingerprint() != claim.fingerprint() {
+            return Err(invalid_params("this idempotency key was used with other arguments: give each command its own"));
+        }
+        cx.responder().begin();
+        let has_ticket = attempt.method.deferred && !matches!(entry.state(), State::Abandoned);
+        let ticket_expiry = has_ticket.then(|| cx.responder().open_ticket(node.settings.ticket_lifetime));
+        let patience: Instant = match entry.into_state() {
+            State::Done(record) => return record::read(record).map(Some),
+            State::Abandoned => return Err(Error::unknown_outcome("the server that took this command died before its outcome was recorded")),
+            State::Running => ticket_expiry.unwrap_or(time::after(attempt.wait_until(), GRACE)),
+        };
+        let settled = timeout_at(patience, node.commands.settled(claim.command())).await;
+        match settled.map_err(|_| Error::unknown_outcome("an earlier attempt at this command is still running"))?? {
+            Some(settled) => entry = settled,
+            None => return Ok(None),
+        }
+    }
+}

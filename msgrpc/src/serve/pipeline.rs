@@ -1,0 +1,197 @@
+//! The steps of serving a request whose shape and signature hold.
+
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use msgrpc_transport::internal::{Inbound, Kind, LinkKind};
+use tokio::time::{Instant, sleep_until, timeout_at};
+use tracing::{Instrument, Span};
+
+use super::admission::{NoRoom, Permit};
+use super::authorizer::authorize;
+use super::context::invalid_params;
+use super::instance::Work;
+use super::once::{run_command, turned_away};
+use super::services::{Wanted, not_found};
+use super::turnstile::Place;
+use super::{Context, Method, Phase, within_patience};
+use crate::codec::{self, Arguments};
+use crate::contract::Semantics;
+use crate::middleware::{self, Subject};
+use crate::peer::Node;
+use crate::telemetry::{self, Side};
+use crate::{Code, Error, Result, time};
+
+/// Runs on the connection's task, so that places are taken in the order of arrival.
+pub(crate) fn accept(node: Arc<Node>, inbound: Inbound) {
+    let cx = Context::new(node, inbound);
+    let (node, inbound) = (cx.node(), cx.inbound());
+    let wanted = node.services.find(&inbound.frame).ok();
+    let is_command = wanted.and_then(|it| it.handler).is_some_and(|it| it.method.semantics != Semantics::Query);
+    // A replica that has unsubscribed is the only one that will ever get what still arrives.
+    let is_last_resort = node.identity().replica().is_some() && inbound.route.link().kind() == LinkKind::Broker;
+    let stopping = node.lifecycle.has_reached(if is_last_resort { Phase::Stopped } else { Phase::Draining });
+    match node.admission.admit(inbound, is_command, stopping) {
+        Ok(permit) => {
+            let place = wanted.filter(|_| permit.no_room().is_none()).and_then(Wanted::take_place);
+            tokio::spawn(serve(cx, permit, place));
+        }
+        Err(no_room) => {
+            let outcome = Err(if is_command { turned_away(&cx, no_room.into()) } else { no_room.into() });
+            cx.responder().end(&outcome);
+            measure(&cx, &Span::none(), &outcome);
+        }
+    }
+}
+
+/// Sees to it that the request is answered exactly once, whatever its steps do.
+async fn serve(cx: Context, permit: Permit, place: Option<Place>) {
+    let (node, responder) = (cx.node(), cx.responder());
+    let span = telemetry::span(Side::Serving, cx.caller(), cx.path(), cx.method(), cx.traceparent());
+    let no_room = permit.no_room();
+    let answered = async {
+        let outcome = AssertUnwindSafe(steps(&cx, no_room, place)).catch_unwind().await;
+        let outcome = outcome.unwrap_or_else(|_| Err(Error::new("the server panicked while handling the request")));
+        responder.end(&outcome);
+        outcome
+    };
+    let hooked = async {
+        if node.middleware.is_empty() {
+            return answered.await;
+        }
+        let outcome = middleware::through(&node.middleware, Subject::Served(&cx), Box::pin(answered)).await;
+        responder.end(&outcome);
+        outcome
+    };
+    let stopped = node.lifecycle.reached(Phase::Stopped);
+    let mut permit = Some(permit);
+    let give_up = || {
+        responder.give_up("the server stopped");
+        permit = None;
+    };
+    let outcome = time::interrupting(pin!(hooked.instrument(span.clone())), stopped, give_up).await;
+    measure(&cx, &span, &outcome);
+}
+
+async fn steps(cx: &Context, no_room: Option<NoRoom>, place: Option<Place>) -> Result<Bytes> {
+    let wanted = cx.node().services.find(cx.frame())?;
+    if let Some(event) = cx.event().filter(|event| !wanted.service.has_event(event)) {
+        return Err(not_found(Code::MethodNotFound, &format!("{} has no event", cx.path()), event));
+    }
+    if let Some(authorizer) = &cx.node().authorizer {
+        Box::pin(authorize(authorizer, cx)).await?;
+    }
+    wanted.service.check_version(cx.frame().contract_version())?;
+    cx.budget()?;
+    let payload = cx.payload()?;
+    let (method, work) = prepare(cx, wanted, payload.clone()).map_err(invalid_params)?;
+    let mut attempt = Attempt { cx, wanted, method, work, no_room, place };
+    if method.semantics != Semantics::Query {
+        return run_command(attempt, &payload).await;
+    }
+    if !attempt.is_first_in_line() {
+        Box::pin(attempt.wait_for_turn()).await?;
+    }
+    if let Some(fence) = cx.fence() {
+        Box::pin(compare_fence(cx, wanted, fence)).await?;
+    }
+    attempt.run().await
+}
+
+fn prepare(cx: &Context, wanted: Wanted<'_>, payload: Bytes) -> Result<(Method, Work), codec::CodecError> {
+    let mut arguments = Arguments::new(payload)?;
+    let prepared = match wanted.handler {
+        Some(handler) => (handler.method, (handler.prepare)(&mut arguments, cx.clone())?),
+        None => {
+            let method = Method { name: "on", semantics: Semantics::Query, serial: true, deferred: false };
+            (method, subscription(cx.clone(), wanted, arguments.next("event")?))
+        }
+    };
+    arguments.finish()?;
+    Ok(prepared)
+}
+
+fn subscription(cx: Context, wanted: Wanted<'_>, event: String) -> Work {
+    let (emitter, path) = (wanted.service.instance.emitter.clone(), wanted.service.path.clone());
+    Box::pin(async move {
+        match cx.frame().kind() {
+            Kind::Subscribe => cx.node().subscribers.add(&cx, &emitter, path, &event, cx.responder().encoding())?,
+            _ => emitter.unsubscribe(cx.inbound(), path, &event),
+        }
+        Ok(codec::encode("ok")?)
+    })
+}
+
+/// For a query. A command's fence is compared as it is claimed.
+async fn compare_fence(cx: &Context, wanted: Wanted<'_>, fence: &str) -> Result<()> {
+    let owner = within_patience(cx.node().commands.store().owner(&wanted.service.store_name)).await;
+    let owner = owner.map_err(|unreachable| Error::not_run(Code::Busy, unreachable.message()))?;
+    if owner.as_deref() == Some(fence) { Ok(()) } else { Err(ownership_changed(cx)) }
+}
+
+pub(super) fn ownership_changed(cx: &Context) -> Error {
+    Error::not_run(Code::OwnershipChanged, format_args!("the call's fence is not the owner generation of {}", cx.path()))
+}
+
+fn measure(cx: &Context, span: &Span, outcome: &Result<Bytes>) {
+    let is_ours = cfg!(feature = "metrics") && cx.node().services.find(cx.frame()).is_ok();
+    let labels = if is_ours { (cx.path(), cx.method()) } else { ("unknown", "unknown") };
+    telemetry::ended(Side::Serving, span, labels, cx.inbound().arrived, outcome.as_ref().err());
+}
+
+/// A request that has passed every check that needs no waiting.
+pub(super) struct Attempt<'a> {
+    pub(super) cx: &'a Context,
+    pub(super) wanted: Wanted<'a>,
+    pub(super) method: Method,
+    work: Work,
+    pub(super) no_room: Option<NoRoom>,
+    pub(super) place: Option<Place>,
+}
+
+impl Attempt<'_> {
+    pub(super) fn is_first_in_line(&self) -> bool {
+        self.place.as_ref().is_none_or(Place::is_first)
+    }
+
+    /// Even a request without a budget does not wait for ever.
+    pub(super) fn wait_until(&self) -> Instant {
+        let longest = || time::after(self.cx.inbound().arrived, self.cx.node().settings.ticket_lifetime);
+        self.cx.start_by().unwrap_or_else(longest)
+    }
+
+    pub(super) fn wait_for_turn(&mut self) -> impl Future<Output = Result<()>> + Send {
+        let (place, until) = (self.place.as_ref(), self.wait_until());
+        async move {
+            let Some(place) = place else { return Ok(()) };
+            timeout_at(until, place.turn()).await.map_err(|_| out_of_time())
+        }
+    }
+
+    /// The last checks and the method's start, with no wait between them.
+    pub(super) async fn run(&mut self) -> Result<Bytes> {
+        let (node, responder) = (self.cx.node(), self.cx.responder());
+        if self.cx.start_by().is_some_and(|start_by| start_by <= Instant::now()) {
+            return Err(out_of_time());
+        }
+        if node.lifecycle.has_reached(Phase::Stopped) || !responder.begin() {
+            return Err(NoRoom::Stopping.into());
+        }
+        let work = AssertUnwindSafe(&mut self.work).catch_unwind();
+        let outcome = if self.method.deferred {
+            let expiry = Box::pin(sleep_until(responder.open_ticket(node.settings.ticket_lifetime)));
+            time::interrupting(work, expiry, || responder.give_up("the ticket expired")).await
+        } else {
+            work.await
+        };
+        // The panic's own message has gone to the panic hook. It may hold anything, so callers do not get it.
+        outcome.unwrap_or_else(|_| Err(Error::new(format_args!("{}.{} panicked", self.cx.path(), self.method.name))))
+    }
+}
+
+fn out_of_time() -> Error {
+    Error::not_run(Code::Timeout, "the call's time ran out before its method could start")
+}
