@@ -26,7 +26,8 @@ pub(super) async fn admit(
         tracing::warn!(
             address,
             "Redis may forget commands, which could then run twice; make sure that it has \
-             `appendonly yes`, `appendfsync always` and `maxmemory-policy noeviction`"
+             `appendonly yes`, `appendfsync always`, `no-appendfsync-on-rewrite no` and \
+             `maxmemory-policy noeviction`"
         );
     }
     if format.is_none() {
@@ -59,10 +60,10 @@ fn check_settings(info: &InfoDict) -> RedisResult<()> {
 }
 
 async fn syncs_every_write(connection: &mut MultiplexedConnection) -> RedisResult<bool> {
-    let answer = cmd("CONFIG").arg("GET").arg("append*").query_async(connection).await;
+    let answer = cmd("CONFIG").arg("GET").arg("*append*").query_async(connection).await;
     let settings: HashMap<String, String> = if_allowed(answer)?.unwrap_or_default();
     let is = |name, value| settings.get(name).is_some_and(|found| found == value);
-    Ok(is("appendonly", "yes") && is("appendfsync", "always"))
+    Ok(is("appendonly", "yes") && is("appendfsync", "always") && !is("no-appendfsync-on-rewrite", "yes"))
 }
 
 fn if_allowed<T>(answer: RedisResult<T>) -> RedisResult<Option<T>> {
