@@ -59,10 +59,10 @@ impl fmt::Debug for Streams {
 /// time, and are cancelled only when the connection ends. An error from either ends it.
 pub trait Carrier: Send + Sync + 'static {
     /// Sends one envelope, within 30 s. A call's deadline is checked just before this, so do not queue it.
-    fn send(&self, envelope: Bytes) -> impl Future<Output = io::Result<()>> + Send;
+    fn send(&self, envelope: Vec<u8>) -> impl Future<Output = io::Result<()>> + Send;
 
     /// Waits for the next envelope. `None` once the far end has closed the connection.
-    fn receive(&self) -> impl Future<Output = io::Result<Option<Bytes>>> + Send;
+    fn receive(&self) -> impl Future<Output = io::Result<Option<Vec<u8>>>> + Send;
 }
 
 impl Endpoint {
@@ -118,6 +118,7 @@ async fn read(carrier: &impl Carrier, rpc: &mut Rpc) -> io::Result<Infallible> {
     loop {
         let bytes =
             carrier.receive().await?.ok_or_else(|| io::Error::other("the far end closed the connection"))?;
+        let bytes = Bytes::from(bytes);
         if bytes.len() > rpc.host().limits().frame_bytes {
             rpc.drop_frame("", DropReason::TooLarge, "it exceeds `Limits::frame_bytes`".into());
         } else if let Ok(mut frame) = rpc.unpack(envelope::encoding_of(&bytes), &bytes, Chunk::Owned(&bytes))
@@ -144,7 +145,7 @@ async fn write(carrier: &impl Carrier, link: &Link, mut stop: Stop) -> io::Resul
         let (mut bytes, limit) = (Vec::new(), host.limits().frame_bytes);
         envelope::write(&outbound.frame, envelope::encoding_for(&outbound.frame), Topic::Inside, &mut bytes);
         match rpc::check_size(bytes.len(), limit) {
-            Ok(()) => timeout(SEND_TIMEOUT, carrier.send(bytes.into())).await??,
+            Ok(()) => timeout(SEND_TIMEOUT, carrier.send(bytes)).await??,
             Err(reason) => link.refuse(outbound, &reason),
         }
         tokio::task::coop::consume_budget().await;
