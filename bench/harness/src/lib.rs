@@ -1,0 +1,7 @@
+//! What every subject shares: the command line of its server and client, the load and the results.
+
+pub mod command;
+pub mod load;
+pub mod memory;
+pub mod sample;
+pub mod subject;
