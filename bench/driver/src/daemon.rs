@@ -64,6 +64,8 @@ impl Daemon {
             }
             Self::Redis => {
                 command.args(["--bind", &host, "--port", &port, "--save", "", "--dir"]).arg(folder);
+                // What the store needs in order to keep its promise across a crash.
+                command.args(["--appendonly", "yes", "--appendfsync", "always"]);
                 "database"
             }
         };

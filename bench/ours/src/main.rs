@@ -1,1 +1,82 @@
-fn main() {}
+//! msgrpc's subjects: the generated client and server, with default settings.
+
+mod events;
+mod service;
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use bench_harness::command::{self, Command, Load, Setup, Work, announce_ready, report};
+use bench_harness::load;
+use bench_harness::subject::{Subject, name};
+use msgrpc::store::{RedisStore, SqliteStore};
+use msgrpc::{KeyRing, Peer, PeerBuilder, SigningKey};
+
+use crate::service::{BenchEvents, BenchServer, Client, Methods, Semantics};
+
+const SERVER: &str = "server";
+/// Known to everybody, like any key in a benchmark.
+const SECRET: [u8; 32] = [7; 32];
+
+fn main() -> Result<()> {
+    command::main(|command| async move {
+        match command {
+            Command::Serve { setup, store } => serve(setup, store).await,
+            Command::Call { setup, load } if load.work == Work::Events => {
+                report(&events::measure(load, |number| connect(setup, load, number)).await?)
+            }
+            Command::Call { setup, load } => load::run(load, |number| connect(setup, load, number)).await,
+        }
+    })
+}
+
+fn url(Setup { subject, address, .. }: Setup) -> Result<String> {
+    let scheme = match subject {
+        Subject::Onp | Subject::OnpEd25519 | Subject::OnpCommand => "onp",
+        Subject::Npc => "npc",
+        Subject::Mqtt | Subject::MqttHmac | Subject::MqttEd25519 | Subject::MqttDefaultBroker => "mqtt",
+        _ => bail!("{} belongs to bench-rivals", name(&subject)),
+    };
+    Ok(format!("{scheme}://{address}"))
+}
+
+fn client_name(number: usize) -> String {
+    format!("client{number}")
+}
+
+/// A peer that signs, and requires signatures of `other`, if the subject is a signed one.
+fn builder(subject: Subject, own: &str, other: &str) -> Result<PeerBuilder> {
+    let key = match subject {
+        Subject::MqttHmac => SigningKey::hmac(SECRET)?,
+        Subject::MqttEd25519 | Subject::OnpEd25519 => SigningKey::ed25519(&SECRET),
+        _ => return Ok(Peer::builder(own)),
+    };
+    Ok(Peer::builder(own).trust(KeyRing::new().with(other, key.trusted_key())).sign_with(key))
+}
+
+async fn serve(setup: Setup, store: Option<String>) -> Result<()> {
+    let events = BenchEvents::new();
+    let service = BenchServer::new(Methods(events.clone())).events(events);
+    let mut server = builder(setup.subject, SERVER, &client_name(0))?.expose(service);
+    if let Some(store) = store {
+        server = match store.strip_prefix("sqlite:") {
+            Some(file) => server.store(SqliteStore::open(file).await?),
+            None => server.store(RedisStore::connect(store).await?),
+        };
+    }
+    let url = url(setup)?;
+    let server = if url.starts_with("mqtt:") { server.connect(url) } else { server.listen(url) };
+    let _peer = server.start().await?;
+    announce_ready();
+    std::future::pending().await
+}
+
+async fn connect(setup: Setup, load: Load, number: usize) -> Result<Client> {
+    let peer = builder(setup.subject, &client_name(number), SERVER)?.connect(url(setup)?).start().await?;
+    let semantics = match (load.work, setup.subject) {
+        (Work::Keyed, _) => Semantics::KeyedCommand,
+        (_, Subject::OnpCommand) => Semantics::Command,
+        _ => Semantics::Query,
+    };
+    Ok(Client { bench: peer.client(SERVER), semantics, _peer: Arc::new(peer) })
+}
