@@ -1,13 +1,13 @@
 //! Typed, signed RPC for plants and device fleets.
 
+#[doc(hidden)]
+#[path = "generated.rs"]
+pub mod __private;
 mod call;
 mod codec;
 pub mod contract;
 mod error;
 mod events;
-#[doc(hidden)]
-#[path = "generated.rs"]
-pub mod __private;
 mod middleware;
 mod owner;
 mod peer;
@@ -20,7 +20,8 @@ mod time;
 
 pub use msgrpc_macros::service;
 pub use msgrpc_transport::{
-    Certificate, DropReason, Encoding, Endpoint, KeyLookup, KeyRing, Limits, SetupError, SigningKey, Tls, TrustedKey,
+    Certificate, DropReason, Encoding, Endpoint, KeyLookup, KeyRing, Limits, SetupError, SigningKey, Tls,
+    TrustedKey,
 };
 #[doc(inline)]
 pub use msgrpc_transport::{bridge, custom, mqtt, npc, onp, tap};

@@ -119,7 +119,11 @@ pub(crate) fn through<'a, T: Send + 'a>(
     layers.iter().rev().fold(work, |inner, layer| Box::pin(around(&**layer, subject, inner)))
 }
 
-async fn around<T: Send>(layer: &dyn Layer, subject: Subject<'_>, mut inner: BoxFuture<'_, Result<T>>) -> Result<T> {
+async fn around<T: Send>(
+    layer: &dyn Layer,
+    subject: Subject<'_>,
+    mut inner: BoxFuture<'_, Result<T>>,
+) -> Result<T> {
     let (mut passed_on, mut ended) = (false, None);
     let verdict = {
         let rest = pin!(async {

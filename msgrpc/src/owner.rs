@@ -54,6 +54,8 @@ impl Owner {
             return Err(Error::new("an owner generation cannot be empty, since an empty fence is no fence"));
         }
         let exposed = node.services.get(&self.path);
-        Ok(&exposed.ok_or_else(|| Error::new(format!("this peer exposes nothing at {:?}", self.path)))?.store_name)
+        Ok(&exposed
+            .ok_or_else(|| Error::new(format!("this peer exposes nothing at {:?}", self.path)))?
+            .store_name)
     }
 }

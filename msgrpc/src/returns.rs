@@ -30,7 +30,8 @@ impl<T: Wire, E: MethodError> Returns for Result<T, E> {
 
     fn into_outcome(self) -> Result<Bytes, Error> {
         let value = self.map_err(E::into_error)?;
-        codec::encode(&value).map_err(|cause| Error::new(format_args!("the result could not be encoded: {cause}")))
+        codec::encode(&value)
+            .map_err(|cause| Error::new(format_args!("the result could not be encoded: {cause}")))
     }
 
     fn error_for_caller(error: Error) -> Self::Error {

@@ -15,8 +15,12 @@ pub(crate) enum Side {
 /// Names are recorded with Debug, because another peer may have chosen them.
 pub(crate) fn span(side: Side, peer: &str, path: &str, method: &str, traceparent: Option<&str>) -> Span {
     match side {
-        Side::Serving => tracing::info_span!("msgrpc.serve", ?peer, ?path, ?method, traceparent, outcome = Empty),
-        Side::Calling => tracing::info_span!("msgrpc.call", ?peer, ?path, ?method, traceparent, outcome = Empty),
+        Side::Serving => {
+            tracing::info_span!("msgrpc.serve", ?peer, ?path, ?method, traceparent, outcome = Empty)
+        }
+        Side::Calling => {
+            tracing::info_span!("msgrpc.call", ?peer, ?path, ?method, traceparent, outcome = Empty)
+        }
     }
 }
 
@@ -33,7 +37,8 @@ pub(crate) fn ended(side: Side, span: &Span, labels: (&str, &str), began: Instan
             Side::Serving => ("msgrpc_served_total", "msgrpc_served_seconds"),
             Side::Calling => ("msgrpc_calls_total", "msgrpc_calls_seconds"),
         };
-        let labels = [("path", labels.0.to_owned()), ("method", labels.1.to_owned()), ("outcome", outcome.to_owned())];
+        let labels =
+            [("path", labels.0.to_owned()), ("method", labels.1.to_owned()), ("outcome", outcome.to_owned())];
         metrics::counter!(counter, &labels).increment(1);
         metrics::histogram!(histogram, &labels[..2]).record(began.elapsed());
     }
@@ -42,7 +47,9 @@ pub(crate) fn ended(side: Side, span: &Span, labels: (&str, &str), began: Instan
 /// A W3C `traceparent` is unsigned and gets passed on, so only a well-formed one is kept.
 pub(crate) fn well_formed(traceparent: &str) -> Option<&str> {
     let is_hex = |part: &str| part.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-    let [version, trace, parent, flags] = traceparent.splitn(5, '-').collect::<Vec<_>>()[..] else { return None };
+    let [version, trace, parent, flags] = traceparent.splitn(5, '-').collect::<Vec<_>>()[..] else {
+        return None;
+    };
     let sized = [(version, 2), (trace, 32), (parent, 16), (flags, 2)];
     let valid = sized.iter().all(|&(part, length)| part.len() == length && is_hex(part))
         && version != "ff"
@@ -59,7 +66,9 @@ mod tests {
         let good = "00-0123456789abcdef0123456789abcdef-0123456789abcdef-01";
         assert_eq!(well_formed(good), Some(good));
         let zero_parent = good.replace("-0123456789abcdef-", "-0000000000000000-");
-        for bad in ["", &good.to_uppercase(), &format!("{good}\n"), &format!("ff{}", &good[2..]), &zero_parent] {
+        for bad in
+            ["", &good.to_uppercase(), &format!("{good}\n"), &format!("ff{}", &good[2..]), &zero_parent]
+        {
             assert_eq!(well_formed(bad), None, "{bad}");
         }
     }

@@ -43,7 +43,13 @@ impl DynamicClient {
     /// Asks the peer what it exposes.
     pub fn describe(&self) -> Call<Contract> {
         let no_arguments = codec::ArgumentList::new().finish();
-        Call::plain::<Result<Contract>>(Plan::new(&self.0, BUILTIN_PATH.into(), "describe".into(), true, no_arguments))
+        Call::plain::<Result<Contract>>(Plan::new(
+            &self.0,
+            BUILTIN_PATH.into(),
+            "describe".into(),
+            true,
+            no_arguments,
+        ))
     }
 
     fn plan(&self, path: &str, method: &str, arguments: impl IntoIterator<Item = Value>) -> Box<Plan> {

@@ -28,7 +28,8 @@ impl Payload {
     }
 
     pub(crate) fn into_msgpack(self, nesting: usize) -> Result<Bytes> {
-        let encoding = self.encoding.ok_or_else(|| Error::new("its content type is neither MsgPack nor JSON"))?;
+        let encoding =
+            self.encoding.ok_or_else(|| Error::new("its content type is neither MsgPack nor JSON"))?;
         Ok(codec::from_wire(self.bytes, encoding, nesting)?)
     }
 }
@@ -84,7 +85,9 @@ impl Exchange {
     pub(super) fn answered(&self, answer: Answer<'_>, frame: &Frame) {
         let limits = self.link.host().limits();
         let payload = Payload::of(frame);
-        let error = |code, body: Payload| Error::from_body(code, &body.into_msgpack(limits.nesting).unwrap_or_default());
+        let error = |code, body: Payload| {
+            Error::from_body(code, &body.into_msgpack(limits.nesting).unwrap_or_default())
+        };
         self.update(|state| {
             state.has_ticket |= !state.is_over && !matches!(answer, Answer::Result | Answer::Error(_));
             match answer {
@@ -98,7 +101,9 @@ impl Exchange {
                 Answer::Progress if self.wants_progress && !state.is_over => {
                     state.progress_bytes += payload.len();
                     state.progress.push_back(payload);
-                    while state.progress.len() > limits.stream_items || state.progress_bytes > limits.stream_bytes {
+                    while state.progress.len() > limits.stream_items
+                        || state.progress_bytes > limits.stream_bytes
+                    {
                         state.progress_bytes -= state.progress.pop_front().map_or(0, |oldest| oldest.len());
                     }
                 }
@@ -168,7 +173,10 @@ impl Tracker for Exchange {
             state.copies = state.copies.saturating_sub(departed.into());
             // An earlier copy may still be answered.
             if state.copies == 0 && !state.has_ticket {
-                state.end(Err(Error::never_left(format_args!("the call to {} was not delivered: {reason}", self.peer))));
+                state.end(Err(Error::never_left(format_args!(
+                    "the call to {} was not delivered: {reason}",
+                    self.peer
+                ))));
             }
         });
     }

@@ -9,7 +9,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use foldhash::HashMap;
 use msgrpc_transport::DropReason;
-use msgrpc_transport::internal::{ConnectionId, Dropped, Frame, Inbound, Link, Outbound, Request, Tracker, lock};
+use msgrpc_transport::internal::{
+    ConnectionId, Dropped, Frame, Inbound, Link, Outbound, Request, Tracker, lock,
+};
 use tokio::time::{Instant, Sleep, sleep_until, timeout_at};
 use uuid::Uuid;
 
@@ -25,9 +27,12 @@ impl Exchanges {
     /// Accepts an answer only from the peer that was called, on the link that the call took.
     pub(crate) fn deliver(&self, inbound: &Inbound) -> Result<(), Dropped> {
         let frame = &inbound.frame;
-        let answer = frame.as_answer().ok_or_else(|| DropReason::Malformed.because("its outcome is unknown"))?;
-        let exchange = Uuid::try_parse_ascii(frame.correlation()).ok().and_then(|id| lock(&self.0).get(&id).cloned());
-        let exchange = exchange.ok_or_else(|| DropReason::Unexpected.because("no call waits for this answer"))?;
+        let answer =
+            frame.as_answer().ok_or_else(|| DropReason::Malformed.because("its outcome is unknown"))?;
+        let exchange =
+            Uuid::try_parse_ascii(frame.correlation()).ok().and_then(|id| lock(&self.0).get(&id).cloned());
+        let exchange =
+            exchange.ok_or_else(|| DropReason::Unexpected.because("no call waits for this answer"))?;
         if exchange.peer != frame.source() || exchange.link.id() != inbound.route.link().id() {
             return Err(DropReason::Unexpected.because("the answer is not from the peer that was called"));
         }
@@ -36,7 +41,8 @@ impl Exchanges {
     }
 
     pub(crate) fn connection_lost(&self, connection: ConnectionId, reason: &str) {
-        let affected: Vec<_> = lock(&self.0).values().filter(|it| it.depends_on(connection)).cloned().collect();
+        let affected: Vec<_> =
+            lock(&self.0).values().filter(|it| it.depends_on(connection)).cloned().collect();
         for exchange in affected {
             exchange.lost(&format!("the connection ended ({reason})"));
         }
@@ -71,11 +77,14 @@ impl Pending {
         wants_progress: bool,
     ) -> Self {
         let id = uuid::Builder::from_random_bytes(rand::random()).into_uuid();
-        let correlation = Bytes::copy_from_slice(id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).as_bytes());
+        let correlation =
+            Bytes::copy_from_slice(id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).as_bytes());
         let exchange = Arc::new(Exchange::new(request.peer.clone(), link, wants_progress));
         lock(&node.exchanges.0).insert(id, Arc::clone(&exchange));
         let frame = Frame::request(node.identity(), request, correlation);
-        exchange.link.send(Outbound::call(frame, deadline, Arc::clone(&exchange) as _).at_most_once(!repeatable));
+        exchange
+            .link
+            .send(Outbound::call(frame, deadline, Arc::clone(&exchange) as _).at_most_once(!repeatable));
         Self { node: Arc::clone(node), id, exchange, ticket_timer: None }
     }
 
@@ -118,7 +127,11 @@ impl Pending {
         });
         let payload = payload.await?;
         self.decode(payload).map_err(|cause| {
-            Error::new(format_args!("the answer from {} could not be read: {}", self.exchange.peer, cause.message()))
+            Error::new(format_args!(
+                "the answer from {} could not be read: {}",
+                self.exchange.peer,
+                cause.message()
+            ))
         })
     }
 

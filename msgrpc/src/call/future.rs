@@ -23,7 +23,11 @@ pub struct Call<T, E = Error> {
 }
 
 impl<T, E> Call<T, E> {
-    pub(super) fn plain<R: Returns<Value = T, Error = E>>(plan: Box<Plan>) -> Self where T: Wire, E: Send + 'static {
+    pub(super) fn plain<R: Returns<Value = T, Error = E>>(plan: Box<Plan>) -> Self
+    where
+        T: Wire,
+        E: Send + 'static,
+    {
         let start = |plan: Box<Plan>| -> BoxFuture<'static, _> {
             Box::pin(async { plan.value::<R::Value>().await.map_err(R::error_for_caller) })
         };
@@ -58,13 +62,15 @@ impl<T, E> Call<T, E> {
 
     /// The W3C trace context to carry. One that is not well formed is left out.
     pub fn traceparent(self, traceparent: &str) -> Self {
-        self.with(|plan| plan.request.traceparent = telemetry::well_formed(traceparent).unwrap_or_default().into())
+        self.with(|plan| {
+            plan.request.traceparent = telemetry::well_formed(traceparent).unwrap_or_default().into()
+        })
     }
 
     fn with(mut self, change: impl FnOnce(&mut Plan)) -> Self {
         if let Some(plan) = &mut self.plan {
- change(plan);
-}
+            change(plan);
+        }
         self
     }
 }

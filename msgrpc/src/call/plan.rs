@@ -64,7 +64,8 @@ impl Plan {
     }
 
     pub(super) fn subscription(stub: &Stub, path: SmolStr, event: &str) -> Box<Self> {
-        let mut plan = Self::new(stub, path, "on".into(), true, ArgumentList::new().push("event", event).finish());
+        let mut plan =
+            Self::new(stub, path, "on".into(), true, ArgumentList::new().push("event", event).finish());
         plan.request.kind = Kind::Subscribe;
         plan.options.fence = None;
         plan
@@ -85,9 +86,12 @@ impl Plan {
 
     pub(crate) fn event_cursor(&self, event: &str) -> Box<Self> {
         let mut plan = self.detached();
-        plan.set_arguments(ArgumentList::new().push("path", self.request.path.as_str()).push("event", event).finish());
+        plan.set_arguments(
+            ArgumentList::new().push("path", self.request.path.as_str()).push("event", event).finish(),
+        );
         let request = &mut plan.request;
-        (request.kind, request.path, request.method) = (Kind::Call, BUILTIN_PATH.into(), "eventCursor".into());
+        (request.kind, request.path, request.method) =
+            (Kind::Call, BUILTIN_PATH.into(), "eventCursor".into());
         request.contract_version = SmolStr::default();
         plan
     }
@@ -126,7 +130,13 @@ impl Plan {
         } else {
             Box::pin(self.hooked(&node, deadline).instrument(span.clone())).await
         };
-        telemetry::ended(Side::Calling, &span, (&request.path, &request.method), began, answered.as_ref().err());
+        telemetry::ended(
+            Side::Calling,
+            &span,
+            (&request.path, &request.method),
+            began,
+            answered.as_ref().err(),
+        );
         answered
     }
 
@@ -153,7 +163,8 @@ impl Plan {
         request.idempotency_key = guard(&self.idempotency_key, "an idempotency key")?;
         request.fence = guard(&self.options.fence, "a fence")?;
         request.encoding = self.options.encoding.unwrap_or(node.settings.encoding);
-        request.payload = codec::to_wire(std::mem::take(&mut request.payload), request.encoding).map_err(invalid)?;
+        request.payload =
+            codec::to_wire(std::mem::take(&mut request.payload), request.encoding).map_err(invalid)?;
         Ok(())
     }
 
@@ -201,7 +212,14 @@ impl Plan {
     }
 
     fn queue(&self, node: &Arc<Node>, request: &Request, deadline: Instant) -> Result<Pending> {
-        Ok(Pending::send(node, self.link_for(node)?, request, deadline, self.is_repeatable(), self.wants_progress))
+        Ok(Pending::send(
+            node,
+            self.link_for(node)?,
+            request,
+            deadline,
+            self.is_repeatable(),
+            self.wants_progress,
+        ))
     }
 }
 

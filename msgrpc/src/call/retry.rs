@@ -71,7 +71,8 @@ impl Schedule {
 
     /// How long to wait before the next attempt, if there is to be one.
     pub(super) fn after(&mut self, error: &Error, remaining: Duration) -> Option<Duration> {
-        let may_pass = matches!(error.code(), Code::TransportError | Code::Busy | Code::Timeout | Code::UnknownOutcome);
+        let may_pass =
+            matches!(error.code(), Code::TransportError | Code::Busy | Code::Timeout | Code::UnknownOutcome);
         if !may_pass || self.attempts_left == 1 || error.may_have_run() && !self.repeatable {
             return None;
         }
@@ -99,8 +100,12 @@ mod tests {
 
     #[test]
     fn what_did_not_run_is_repeated_only_if_the_cause_may_pass() {
-        assert!(is_retried(&Error::never_left(""), false) && is_retried(&Error::not_run(Code::Busy, ""), false));
-        for error in [Error::not_run(Code::Forbidden, ""), Error::not_run(Code::OwnershipChanged, ""), Error::new("")] {
+        assert!(
+            is_retried(&Error::never_left(""), false) && is_retried(&Error::not_run(Code::Busy, ""), false)
+        );
+        for error in
+            [Error::not_run(Code::Forbidden, ""), Error::not_run(Code::OwnershipChanged, ""), Error::new("")]
+        {
             assert!(!is_retried(&error, true), "{error}");
         }
     }

@@ -99,7 +99,10 @@ mod tests {
     fn a_method_cannot_pass_on_another_servers_refusal_as_its_own() {
         let own = Error::not_run(Code::Busy, "later");
         let passed_on = Error::from_body("Busy", &own.body()).returned_by_a_method();
-        assert_eq!((passed_on.to_string().as_str(), passed_on.may_have_run()), ("Exception: Busy: later", true));
+        assert_eq!(
+            (passed_on.to_string().as_str(), passed_on.may_have_run()),
+            ("Exception: Busy: later", true)
+        );
         assert_eq!(own.returned_by_a_method().code(), Code::Busy);
     }
 }

@@ -86,7 +86,8 @@ mod tests {
     #[test]
     fn interleaved_epochs_each_keep_their_count() {
         let mut cursors = Cursors::default();
-        let steps = [("a", 1), ("b", 7), ("a", 2), ("b", 9), ("a", 2)].map(|(epoch, seq)| cursors.event(epoch, seq));
+        let steps =
+            [("a", 1), ("b", 7), ("a", 2), ("b", 9), ("a", 2)].map(|(epoch, seq)| cursors.event(epoch, seq));
         assert_eq!(steps, [Next, NewEpoch, Next, Missed(1), Repeat]);
     }
 

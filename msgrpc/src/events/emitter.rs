@@ -81,7 +81,8 @@ impl Emitter {
         for (Key { path, .. }, Subscription { route, topic, encoding, .. }) in &audience.subscriptions {
             match payloads.get(*encoding) {
                 Ok(payload) => {
-                    let (seq, epoch, encoding, payload) = (audience.seq, &self.0.epoch, *encoding, payload.clone());
+                    let (seq, epoch, encoding, payload) =
+                        (audience.seq, &self.0.epoch, *encoding, payload.clone());
                     let emission = Emission { topic, path, event, seq, epoch, encoding, payload };
                     route.send(Outbound::new(Frame::emission(route.link().host().identity(), emission)));
                 }

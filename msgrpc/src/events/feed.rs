@@ -49,7 +49,12 @@ impl Feeds {
         let key = [plan.request.peer.clone(), plan.request.path.clone(), event];
         let mut feeds = lock(&node.feeds.0);
         let entry = feeds.entry(key.clone()).or_insert_with(|| {
-            let feed = Arc::new(Feed { key, plan: plan.detached(), ask_again: Notify::new(), state: Mutex::default() });
+            let feed = Arc::new(Feed {
+                key,
+                plan: plan.detached(),
+                ask_again: Notify::new(),
+                state: Mutex::default(),
+            });
             let renewing = Arc::clone(&feed).keep_alive(node.settings.resubscribe_interval);
             Entry { feed, _renewing: OwnedTask(node.runtime.spawn(renewing)) }
         });
@@ -60,9 +65,12 @@ impl Feeds {
 
     pub(crate) fn deliver(&self, inbound: &Inbound) -> Result<(), Dropped> {
         let (frame, link) = (&inbound.frame, inbound.route.link());
-        let unexpected = || DropReason::Unexpected.because("nobody here subscribes to this event from that sender");
+        let unexpected =
+            || DropReason::Unexpected.because("nobody here subscribes to this event from that sender");
         let feeds = lock(&self.0);
-        let entry = feeds.get(&[frame.source(), frame.path(), frame.event()].map(SmolStr::from)).ok_or_else(unexpected)?;
+        let entry = feeds
+            .get(&[frame.source(), frame.path(), frame.event()].map(SmolStr::from))
+            .ok_or_else(unexpected)?;
         let state = lock(&entry.feed.state);
         if state.link != Some(link.id()) {
             return Err(unexpected());
@@ -82,7 +90,10 @@ impl Feeds {
     }
 
     fn ask_again_where(&self, affected: impl Fn(&Feed) -> bool) {
-        lock(&self.0).values().filter(|entry| affected(&entry.feed)).for_each(|entry| entry.feed.ask_again.notify_one());
+        lock(&self.0)
+            .values()
+            .filter(|entry| affected(&entry.feed))
+            .for_each(|entry| entry.feed.ask_again.notify_one());
     }
 
     pub(crate) fn peer_stopped(&self) {
@@ -160,7 +171,10 @@ impl Drop for Listener {
         let mut state = lock(&self.feed.state);
         state.inboxes.retain(|(inbox, _)| !Arc::ptr_eq(inbox, &self.inbox));
         // Replicas share a name, and so one subscription at the server: none may end it for the others.
-        if state.inboxes.is_empty() && feeds.remove(&self.feed.key).is_some() && node.identity().replica().is_none() {
+        if state.inboxes.is_empty()
+            && feeds.remove(&self.feed.key).is_some()
+            && node.identity().replica().is_none()
+        {
             // Without a link there is nobody to tell.
             let _ = self.feed.plan.unsubscription().send_and_forget(&node);
         }

@@ -49,7 +49,10 @@ struct Request<T> {
 
 impl<T> Subscribe<T> {
     pub(crate) fn new(plan: Box<Plan>, event: &str, decode: Decode<T>) -> Self {
-        Self { request: Some(Request { plan, event: event.into(), decode, tracks_cursor: true }), running: None }
+        Self {
+            request: Some(Request { plan, event: event.into(), decode, tracks_cursor: true }),
+            running: None,
+        }
     }
 
     /// How long to wait for the server to accept.

@@ -47,7 +47,14 @@ fn share_of_unannounced(limit: usize) -> usize {
 }
 
 impl Subscribers {
-    pub(crate) fn add(&self, cx: &Context, emitter: &Emitter, path: SmolStr, event: &str, encoding: Encoding) -> Result<()> {
+    pub(crate) fn add(
+        &self,
+        cx: &Context,
+        emitter: &Emitter,
+        path: SmolStr,
+        event: &str,
+        encoding: Encoding,
+    ) -> Result<()> {
         let (node, request) = (cx.node(), cx.inbound());
         let limit = node.limits().subscriptions;
         let (most, most_here) = match request.route.link().kind() {
@@ -56,13 +63,24 @@ impl Subscribers {
             _ => (limit, limit.div_ceil(16)),
         };
         emitter.subscribe(event, Key::of(request, path), |old| {
-            let slot = old.map(|old| old.slot).or_else(|| self.take_slot(request.route.scope(), most, most_here));
+            let slot =
+                old.map(|old| old.slot).or_else(|| self.take_slot(request.route.scope(), most, most_here));
             let slot = slot.ok_or_else(|| {
-                let message = format!("no room under the server's limit of {limit} subscriptions (`Limits::subscriptions`)");
+                let message = format!(
+                    "no room under the server's limit of {limit} subscriptions (`Limits::subscriptions`)"
+                );
                 Error::not_run(Code::Busy, message)
             })?;
-            let (route, topic) = (request.route.clone(), node.identity().topics().topic(Channel::Event, cx.caller()));
-            Ok(Subscription { route, topic, encoding, is_signed: cx.is_signed(), renewed: Instant::now(), slot })
+            let (route, topic) =
+                (request.route.clone(), node.identity().topics().topic(Channel::Event, cx.caller()));
+            Ok(Subscription {
+                route,
+                topic,
+                encoding,
+                is_signed: cx.is_signed(),
+                renewed: Instant::now(),
+                slot,
+            })
         })
     }
 

@@ -42,7 +42,23 @@ pub struct PeerBuilder {
 impl Peer {
     /// Begins a peer with this name: 1 to 128 characters, without `/`, `+`, `#` or controls.
     pub fn builder(name: impl Into<String>) -> PeerBuilder {
-        PeerBuilder { name: name.into(), prefix: None, group: None, replica_id: None, endpoints: Vec::new(), instances: Vec::new(), key: None, trusted: None, response_policy: None, authorizer: None, middleware: Vec::new(), store: None, limits: Limits::default(), settings: Settings::default(), handle: Handle::default() }
+        PeerBuilder {
+            name: name.into(),
+            prefix: None,
+            group: None,
+            replica_id: None,
+            endpoints: Vec::new(),
+            instances: Vec::new(),
+            key: None,
+            trusted: None,
+            response_policy: None,
+            authorizer: None,
+            middleware: Vec::new(),
+            store: None,
+            limits: Limits::default(),
+            settings: Settings::default(),
+            handle: Handle::default(),
+        }
     }
 }
 
@@ -125,7 +141,10 @@ impl PeerBuilder {
 
     /// Replaces the rule for where answers may be published. It gets the topic and the caller's name.
     /// A topic with wildcards, controls or a leading `$` is refused whatever it says.
-    pub fn allow_response_topic(mut self, allows: impl Fn(&str, &str) -> bool + Send + Sync + 'static) -> Self {
+    pub fn allow_response_topic(
+        mut self,
+        allows: impl Fn(&str, &str) -> bool + Send + Sync + 'static,
+    ) -> Self {
         self.response_policy = Some(Box::new(allows));
         self
     }
@@ -192,8 +211,10 @@ impl PeerBuilder {
     pub async fn start(mut self) -> Result<Peer, SetupError> {
         let endpoints = std::mem::take(&mut self.endpoints);
         let connections = endpoints.iter().filter(|(side, _)| *side == Side::Connect).count();
-        let transports: Vec<_> =
-            endpoints.into_iter().map(|(side, endpoint)| endpoint.into_transport(side)).collect::<Result<_, _>>()?;
+        let transports: Vec<_> = endpoints
+            .into_iter()
+            .map(|(side, endpoint)| endpoint.into_transport(side))
+            .collect::<Result<_, _>>()?;
         if transports.is_empty() {
             return Err(SetupError::new("a peer needs somewhere to `connect` or `listen`"));
         }
@@ -206,15 +227,21 @@ impl PeerBuilder {
             peer.transports.push(transport.start(Arc::clone(&node.host)).await?);
         }
         if connections > 1 {
-            let _ = tokio::time::timeout(HELLO_PATIENCE, node.router.until(|it| it.knows_every_far_end())).await;
+            let _ =
+                tokio::time::timeout(HELLO_PATIENCE, node.router.until(|it| it.knows_every_far_end())).await;
         }
         Ok(peer)
     }
 
     fn into_node(self, has_a_choice_of_links: bool) -> Result<Arc<Node>, SetupError> {
         let replica = match (self.group, self.replica_id) {
-            (Some(group), id) => Some(Replica { group, id: id.unwrap_or_else(|| format!("{:012x}", rand::random::<u64>() >> 16)) }),
-            (None, Some(_)) => return Err(SetupError::new("a replica id needs a group: call `replica_of` too")),
+            (Some(group), id) => Some(Replica {
+                group,
+                id: id.unwrap_or_else(|| format!("{:012x}", rand::random::<u64>() >> 16)),
+            }),
+            (None, Some(_)) => {
+                return Err(SetupError::new("a replica id needs a group: call `replica_of` too"));
+            }
             (None, None) => None,
         };
         if self.settings.resubscribe_interval.is_zero() {
@@ -226,7 +253,9 @@ impl PeerBuilder {
             serves,
             relays: false,
             key: self.key,
-            verifier: self.trusted.map(|keys| Verifier::new(keys, self.settings.freshness, self.limits.nonces)),
+            verifier: self
+                .trusted
+                .map(|keys| Verifier::new(keys, self.settings.freshness, self.limits.nonces)),
             response_policy: self.response_policy,
             limits: self.limits,
         };
@@ -254,6 +283,9 @@ impl PeerBuilder {
 
 impl fmt::Debug for PeerBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PeerBuilder").field("name", &self.name).field("endpoints", &self.endpoints).finish_non_exhaustive()
+        f.debug_struct("PeerBuilder")
+            .field("name", &self.name)
+            .field("endpoints", &self.endpoints)
+            .finish_non_exhaustive()
     }
 }

@@ -115,7 +115,8 @@ impl Peer {
         node.lifecycle.enter(Phase::Stopped);
         // Each request that is left now answers for itself, unless its method blocks.
         let _ = timeout(flush_time / 2, node.admission.idle()).await;
-        let _ = timeout_at(deadline, join_all(self.transports.iter().map(|transport| transport.close()))).await;
+        let _ =
+            timeout_at(deadline, join_all(self.transports.iter().map(|transport| transport.close()))).await;
     }
 }
 

@@ -5,7 +5,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use msgrpc_transport::internal::{
-    DEFAULT_FRESHNESS, Frame, Host, Identity, Inbound, Kind, Link, LinkChange, LinkKind, Outbound, Proof, Receiver,
+    DEFAULT_FRESHNESS, Frame, Host, Identity, Inbound, Kind, Link, LinkChange, LinkKind, Outbound, Proof,
+    Receiver,
 };
 use msgrpc_transport::{Encoding, Limits};
 

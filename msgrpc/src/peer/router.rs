@@ -86,8 +86,12 @@ impl Router {
         match table.link_to(peer) {
             _ if table.is_closed => Err(super::node::stopped()),
             Some(link) => Ok(Arc::clone(link)),
-            None if table.outward.is_empty() => Err(Error::never_left(format_args!("{peer} is not connected to this peer"))),
-            None => Err(Error::never_left(format_args!("no link is known to lead to {peer}: add ?peer={peer} to its URL"))),
+            None if table.outward.is_empty() => {
+                Err(Error::never_left(format_args!("{peer} is not connected to this peer")))
+            }
+            None => Err(Error::never_left(format_args!(
+                "no link is known to lead to {peer}: add ?peer={peer} to its URL"
+            ))),
         }
     }
 
@@ -151,7 +155,11 @@ impl Router {
             (LinkChange::Opened, _) => {
                 if link.kind() != LinkKind::Accepted {
                     let status = Connection::new(link.label());
-                    table.outward.push(Outward { link: Arc::clone(link), status, online: HashSet::default() });
+                    table.outward.push(Outward {
+                        link: Arc::clone(link),
+                        status,
+                        online: HashSet::default(),
+                    });
                 }
                 if let Some(name) = link.far_end() {
                     table.claim(link, name, true);

@@ -26,8 +26,12 @@ pub(super) enum NoRoom {
 impl From<NoRoom> for Error {
     fn from(reason: NoRoom) -> Self {
         let message = match reason {
-            NoRoom::Calls(limit) => format!("the server is at its limit of {limit} calls (`Limits::calls_in_flight`)"),
-            NoRoom::Bytes(limit) => format!("the server is at its limit of {limit} bytes (`Limits::bytes_in_flight`)"),
+            NoRoom::Calls(limit) => {
+                format!("the server is at its limit of {limit} calls (`Limits::calls_in_flight`)")
+            }
+            NoRoom::Bytes(limit) => {
+                format!("the server is at its limit of {limit} bytes (`Limits::bytes_in_flight`)")
+            }
             NoRoom::Stopping => "the server is stopping".to_owned(),
         };
         Self::not_run(Code::Busy, message)
@@ -80,14 +84,20 @@ pub(crate) struct Admission {
 impl Admission {
     pub(crate) fn new(limits: &Limits) -> Self {
         let (admitted, enquiring) = Default::default();
-        let state = Arc::new(Mutex::new(State { admitted, enquiring, by_sender: [0; BUCKETS], on_idle: None }));
+        let state =
+            Arc::new(Mutex::new(State { admitted, enquiring, by_sender: [0; BUCKETS], on_idle: None }));
         let most = Load { calls: limits.calls_in_flight, bytes: limits.bytes_in_flight };
         Self { most, hasher: RandomState::default(), state }
     }
 
     /// Past the limit, a reserve of a sixteenth is kept for modest senders, so that one flood starves nobody.
     /// A command that finds no room may still get a permit to learn its recorded outcome.
-    pub(super) fn admit(&self, inbound: &Inbound, is_command: bool, stopping: bool) -> Result<Permit, NoRoom> {
+    pub(super) fn admit(
+        &self,
+        inbound: &Inbound,
+        is_command: bool,
+        stopping: bool,
+    ) -> Result<Permit, NoRoom> {
         let sender = match inbound.route.link().kind() {
             LinkKind::Broker => self.hasher.hash_one(inbound.frame.source()),
             _ => self.hasher.hash_one(inbound.route.connection()),

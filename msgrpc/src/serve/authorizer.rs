@@ -29,7 +29,9 @@ pub(super) async fn authorize(authorizer: &Authorizer, cx: &Context) -> Result<(
         Ok(Access::Allowed) => return Ok(()),
         Ok(Access::Unauthorized) => Code::Unauthorized,
         Ok(Access::Forbidden) => Code::Forbidden,
-        Err(_) => return Err(Error::not_run(Code::Busy, "the server's authorizer did not decide within 10 s")),
+        Err(_) => {
+            return Err(Error::not_run(Code::Busy, "the server's authorizer did not decide within 10 s"));
+        }
     };
     let (verb, name) = cx.event().map_or(("call", cx.method()), |event| ("subscribe to", event));
     Err(Error::not_run(code, format_args!("{} may not {verb} {}.{name}", cx.caller(), cx.path())))

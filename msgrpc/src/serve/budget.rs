@@ -10,7 +10,11 @@ pub(super) struct Unreadable;
 
 /// The caller's signed `ttl`, less the whole seconds that a broker took off the unsigned `expiry`, which can
 /// therefore narrow the budget but never extend it. `None` is no limit.
-pub(super) fn budget(ttl: Option<&str>, expiry: Option<u32>, from_backlog: bool) -> Result<Option<Duration>, Unreadable> {
+pub(super) fn budget(
+    ttl: Option<&str>,
+    expiry: Option<u32>,
+    from_backlog: bool,
+) -> Result<Option<Duration>, Unreadable> {
     let Some(ttl) = ttl else { return Ok(expiry.map(|seconds| Duration::from_secs(seconds.into()))) };
     let ttl = parse_millis(ttl).ok_or(Unreadable)?;
     Ok(Some(match expiry {
@@ -30,7 +34,8 @@ fn parse_millis(text: &str) -> Option<Duration> {
     if !is_digits(whole) || !is_digits(fraction) {
         return None;
     }
-    let micros = fraction.bytes().zip([100, 10, 1]).map(|(digit, weight)| u64::from(digit - b'0') * weight).sum();
+    let micros =
+        fraction.bytes().zip([100, 10, 1]).map(|(digit, weight)| u64::from(digit - b'0') * weight).sum();
     Some(Duration::from_millis(whole.parse().unwrap_or(u64::MAX)) + Duration::from_micros(micros))
 }
 

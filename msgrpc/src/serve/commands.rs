@@ -83,7 +83,8 @@ impl Commands {
     pub(super) async fn settled(&self, command: &CommandId) -> Result<Option<Entry>> {
         let mut backoff = Backoff::new(Duration::from_millis(10), Duration::from_millis(250));
         loop {
-            let here = lock(&self.held).get_mut(command).map(|it| it.waiters.get_or_insert_default().subscribe());
+            let here =
+                lock(&self.held).get_mut(command).map(|it| it.waiters.get_or_insert_default().subscribe());
             match here {
                 Some(mut holder) => drop(holder.changed().await),
                 None => sleep(backoff.next_wait()).await,
@@ -128,7 +129,9 @@ impl Drop for Held<'_> {
     fn drop(&mut self) {
         let mut held = lock(&self.commands.held);
         // After a release, another attempt here may already hold the command.
-        if let Some(other) = held.remove(self.claim.command()).filter(|it| it.claim.token() != self.claim.token()) {
+        if let Some(other) =
+            held.remove(self.claim.command()).filter(|it| it.claim.token() != self.claim.token())
+        {
             held.insert(*self.claim.command(), other);
         }
     }

@@ -111,7 +111,11 @@ impl Context {
         // Another connection may claim the caller's name, so a call back takes the way that the request came.
         let link = (target.peer() == self.caller()).then(|| Arc::clone(self.inbound().route.link()));
         let traceparent = self.traceparent().unwrap_or_default().into();
-        Stub::new(self.node().handle.clone(), target, Inherited { deadline: self.deadline(), traceparent, link })
+        Stub::new(
+            self.node().handle.clone(),
+            target,
+            Inherited { deadline: self.deadline(), traceparent, link },
+        )
     }
 
     fn deadline(&self) -> Option<Instant> {
@@ -135,7 +139,9 @@ impl Context {
     }
 
     pub(super) fn budget(&self) -> Result<Option<Duration>> {
-        self.0.budget.map_err(|Unreadable| invalid_params("the ttl must be milliseconds, as digits with an optional fraction"))
+        self.0.budget.map_err(|Unreadable| {
+            invalid_params("the ttl must be milliseconds, as digits with an optional fraction")
+        })
     }
 
     /// The instant at which the budget is spent.
@@ -148,9 +154,12 @@ impl Context {
         let frame = self.frame();
         let encoding = frame.encoding().ok_or_else(|| {
             let content_type = frame.content_type();
-            invalid_params(format_args!("the content type {content_type:?} is not application/msgpack or application/json"))
+            invalid_params(format_args!(
+                "the content type {content_type:?} is not application/msgpack or application/json"
+            ))
         })?;
-        codec::from_wire(frame.payload().clone(), encoding, self.node().limits().nesting).map_err(invalid_params)
+        codec::from_wire(frame.payload().clone(), encoding, self.node().limits().nesting)
+            .map_err(invalid_params)
     }
 }
 

@@ -64,7 +64,9 @@ impl Instance {
     ) where
         F: Future<Output: Returns> + Send + 'static,
     {
-        let prepare = move |arguments: &mut Arguments, cx| Ok(prepare(arguments, cx)?.map(Returns::into_outcome).boxed());
+        let prepare = move |arguments: &mut Arguments, cx| {
+            Ok(prepare(arguments, cx)?.map(Returns::into_outcome).boxed())
+        };
         self.handlers.insert(method.name, Handler { method, prepare: Box::new(prepare) });
     }
 

@@ -15,7 +15,9 @@ pub(super) enum Named<'a> {
 pub(super) fn command_id(instance: &str, method: &str, named: &Named<'_>) -> CommandId {
     let rest: &[&[u8]] = match *named {
         Named::ByKey(key) => &[key.as_bytes()],
-        Named::ByRequest { source, correlation, fingerprint } => &[source.as_bytes(), correlation, fingerprint],
+        Named::ByRequest { source, correlation, fingerprint } => {
+            &[source.as_bytes(), correlation, fingerprint]
+        }
     };
     let mut digest = Sha256::new();
     // With its length before each part, no two lists of parts read alike.
@@ -33,9 +35,15 @@ mod tests {
     #[test]
     fn names_stay_as_they_were_stored() {
         let keyed = command_id("plantServer/plant", "dispense", &Named::ByKey("batch-17"));
-        assert_eq!(hex::encode(keyed.as_bytes()), "8a3f52b28ee310c6e395ddb94f9042d37ae43c52cab7996ea40a205fb3eb90ab");
+        assert_eq!(
+            hex::encode(keyed.as_bytes()),
+            "8a3f52b28ee310c6e395ddb94f9042d37ae43c52cab7996ea40a205fb3eb90ab"
+        );
         let named = Named::ByRequest { source: "hmi", correlation: b"1", fingerprint: &[7; 16] };
         let unkeyed = command_id("plantServer/plant", "dispense", &named);
-        assert_eq!(hex::encode(unkeyed.as_bytes()), "90625629024f14f2713e8981058d1077994690ec5753c06470de702c74249d56");
+        assert_eq!(
+            hex::encode(unkeyed.as_bytes()),
+            "90625629024f14f2713e8981058d1077994690ec5753c06470de702c74249d56"
+        );
     }
 }

@@ -30,7 +30,9 @@ pub(super) async fn run_command(mut attempt: Attempt<'_>, arguments: &[u8]) -> R
                 Claimed::Granted => return run_claimed(attempt, commands.hold(&claim)).await,
                 Claimed::Exists(entry) => entry,
                 Claimed::WrongOwner => return Err(ownership_changed(cx)),
-                Claimed::Full => return Err(Error::not_run(Code::Busy, "the server's store is full of unexpired keys")),
+                Claimed::Full => {
+                    return Err(Error::not_run(Code::Busy, "the server's store is full of unexpired keys"));
+                }
             },
         };
         attempt.place = None;
@@ -53,7 +55,10 @@ fn claim_for(attempt: &Attempt<'_>, arguments: &[u8]) -> Result<Claim> {
         None => (
             Named::ByRequest { source: cx.caller(), correlation, fingerprint: &fingerprint },
             // The window reaches both ways from the frame's timestamp.
-            cx.budget()?.unwrap_or_default().min(settings.key_lifetime).max(settings.freshness.saturating_mul(2)),
+            cx.budget()?
+                .unwrap_or_default()
+                .min(settings.key_lifetime)
+                .max(settings.freshness.saturating_mul(2)),
         ),
     };
     let (command, fence) = (command_id(instance, cx.method(), &named), cx.fence().map(Into::into));
@@ -72,7 +77,9 @@ async fn look_up_or_queue(attempt: &mut Attempt<'_>, claim: &Claim) -> Result<Op
         return Ok(Some(entry));
     }
     if cx.inbound().redelivered && !commands.store().is_durable() {
-        return Err(Error::unknown_outcome("the broker delivered this command again, and it may have run before a restart"));
+        return Err(Error::unknown_outcome(
+            "the broker delivered this command again, and it may have run before a restart",
+        ));
     }
     if let Some(no_room) = attempt.no_room {
         return Err(turned_away(cx, no_room.into()));
@@ -111,18 +118,26 @@ async fn outcome_of(attempt: &mut Attempt<'_>, claim: &Claim, mut entry: Entry) 
     let (cx, node) = (attempt.cx, attempt.cx.node());
     loop {
         if entry.fingerprint() != claim.fingerprint() {
-            return Err(invalid_params("this idempotency key was used with other arguments: give each command its own"));
+            return Err(invalid_params(
+                "this idempotency key was used with other arguments: give each command its own",
+            ));
         }
         cx.responder().begin();
         let has_ticket = attempt.method.deferred && !matches!(entry.state(), State::Abandoned);
         let ticket_expiry = has_ticket.then(|| cx.responder().open_ticket(node.settings.ticket_lifetime));
         let patience: Instant = match entry.into_state() {
             State::Done(record) => return record::read(record).map(Some),
-            State::Abandoned => return Err(Error::unknown_outcome("the server that took this command died before its outcome was recorded")),
+            State::Abandoned => {
+                return Err(Error::unknown_outcome(
+                    "the server that took this command died before its outcome was recorded",
+                ));
+            }
             State::Running => ticket_expiry.unwrap_or(time::after(attempt.wait_until(), GRACE)),
         };
         let settled = timeout_at(patience, node.commands.settled(claim.command())).await;
-        match settled.map_err(|_| Error::unknown_outcome("an earlier attempt at this command is still running"))?? {
+        match settled
+            .map_err(|_| Error::unknown_outcome("an earlier attempt at this command is still running"))??
+        {
             Some(settled) => entry = settled,
             None => return Ok(None),
         }

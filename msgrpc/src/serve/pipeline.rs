@@ -30,9 +30,11 @@ pub(crate) fn accept(node: Arc<Node>, inbound: Inbound) {
     let cx = Context::new(node, inbound);
     let (node, inbound) = (cx.node(), cx.inbound());
     let wanted = node.services.find(&inbound.frame).ok();
-    let is_command = wanted.and_then(|it| it.handler).is_some_and(|it| it.method.semantics != Semantics::Query);
+    let is_command =
+        wanted.and_then(|it| it.handler).is_some_and(|it| it.method.semantics != Semantics::Query);
     // A replica that has unsubscribed is the only one that will ever get what still arrives.
-    let is_last_resort = node.identity().replica().is_some() && inbound.route.link().kind() == LinkKind::Broker;
+    let is_last_resort =
+        node.identity().replica().is_some() && inbound.route.link().kind() == LinkKind::Broker;
     let stopping = node.lifecycle.has_reached(if is_last_resort { Phase::Stopped } else { Phase::Draining });
     match node.admission.admit(inbound, is_command, stopping) {
         Ok(permit) => {
@@ -54,7 +56,8 @@ async fn serve(cx: Context, permit: Permit, place: Option<Place>) {
     let no_room = permit.no_room();
     let answered = async {
         let outcome = AssertUnwindSafe(steps(&cx, no_room, place)).catch_unwind().await;
-        let outcome = outcome.unwrap_or_else(|_| Err(Error::new("the server panicked while handling the request")));
+        let outcome =
+            outcome.unwrap_or_else(|_| Err(Error::new("the server panicked while handling the request")));
         responder.end(&outcome);
         outcome
     };
@@ -118,7 +121,9 @@ fn subscription(cx: Context, wanted: Wanted<'_>, event: String) -> Work {
     let (emitter, path) = (wanted.service.instance.emitter.clone(), wanted.service.path.clone());
     Box::pin(async move {
         match cx.frame().kind() {
-            Kind::Subscribe => cx.node().subscribers.add(&cx, &emitter, path, &event, cx.responder().encoding())?,
+            Kind::Subscribe => {
+                cx.node().subscribers.add(&cx, &emitter, path, &event, cx.responder().encoding())?
+            }
             _ => emitter.unsubscribe(cx.inbound(), path, &event),
         }
         Ok(codec::encode("ok")?)
@@ -133,7 +138,10 @@ async fn compare_fence(cx: &Context, wanted: Wanted<'_>, fence: &str) -> Result<
 }
 
 pub(super) fn ownership_changed(cx: &Context) -> Error {
-    Error::not_run(Code::OwnershipChanged, format_args!("the call's fence is not the owner generation of {}", cx.path()))
+    Error::not_run(
+        Code::OwnershipChanged,
+        format_args!("the call's fence is not the owner generation of {}", cx.path()),
+    )
 }
 
 fn measure(cx: &Context, span: &Span, outcome: &Result<Bytes>) {
@@ -188,7 +196,9 @@ impl Attempt<'_> {
             work.await
         };
         // The panic's own message has gone to the panic hook. It may hold anything, so callers do not get it.
-        outcome.unwrap_or_else(|_| Err(Error::new(format_args!("{}.{} panicked", self.cx.path(), self.method.name))))
+        outcome.unwrap_or_else(|_| {
+            Err(Error::new(format_args!("{}.{} panicked", self.cx.path(), self.method.name)))
+        })
     }
 }
 

@@ -35,7 +35,8 @@ impl<P: Wire> Progress<P> {
 
     /// Resolves once [`should_stop`](Self::should_stop) is true.
     pub async fn stop_requested(&self) {
-        let _ = tokio::time::timeout_at(self.expiry(), self.cx.node().lifecycle.reached(Phase::Draining)).await;
+        let _ =
+            tokio::time::timeout_at(self.expiry(), self.cx.node().lifecycle.reached(Phase::Draining)).await;
     }
 
     fn expiry(&self) -> Instant {

@@ -23,7 +23,9 @@ pub(super) fn read(record: Record) -> Result<Bytes> {
     match *record {
         [FORMAT, VALUE, ..] => Ok(record.slice(2..)),
         [FORMAT, EXCEPTION, ref body @ ..] => Err(Error::from_body(Code::Exception.as_str(), body)),
-        _ => Err(Error::unknown_outcome("the command has run, but a newer version of msgrpc recorded its outcome")),
+        _ => Err(Error::unknown_outcome(
+            "the command has run, but a newer version of msgrpc recorded its outcome",
+        )),
     }
 }
 

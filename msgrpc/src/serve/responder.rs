@@ -106,7 +106,9 @@ impl Responder {
             self.send(answer, error.body(), !is_ticket && !error.may_have_run())
         };
         let sent = match outcome {
-            Ok(value) => self.send(if is_ticket { Answer::Resolved } else { Answer::Result }, value.clone(), false),
+            Ok(value) => {
+                self.send(if is_ticket { Answer::Resolved } else { Answer::Result }, value.clone(), false)
+            }
             Err(error) => fail(error),
         };
         if let Err(cause) = sent {
@@ -121,7 +123,12 @@ impl Responder {
     fn send(&self, answer: Answer<'_>, msgpack: Bytes, once: bool) -> Result<(), codec::CodecError> {
         let Inbound { frame, route, .. } = &self.inbound;
         let encoding = self.encoding();
-        let frame = frame.answer(route.link().host().identity(), answer, encoding, codec::to_wire(msgpack, encoding)?);
+        let frame = frame.answer(
+            route.link().host().identity(),
+            answer,
+            encoding,
+            codec::to_wire(msgpack, encoding)?,
+        );
         route.send(Outbound::new(frame).at_most_once(once));
         Ok(())
     }

@@ -30,10 +30,15 @@ impl Exposed {
 
     pub(super) fn check_version(&self, declared: Option<&str>) -> Result<()> {
         match (declared, self.instance.contract.as_ref().and_then(Service::version)) {
-            (Some(theirs), Some(ours)) if theirs.split('.').next() != ours.split('.').next() => Err(Error::not_run(
-                Code::IncompatibleVersion,
-                format_args!("{} is at version {ours}, and the caller was written for {theirs:?}", self.path),
-            )),
+            (Some(theirs), Some(ours)) if theirs.split('.').next() != ours.split('.').next() => {
+                Err(Error::not_run(
+                    Code::IncompatibleVersion,
+                    format_args!(
+                        "{} is at version {ours}, and the caller was written for {theirs:?}",
+                        self.path
+                    ),
+                ))
+            }
             _ => Ok(()),
         }
     }
@@ -64,11 +69,17 @@ impl Services {
         let mut services = Self(foldhash::HashMap::default());
         services.add(peer, BUILTIN_PATH.into(), builtin::instance());
         for (path, instance) in instances {
-            let path = SmolStr::from(path.as_deref().or(instance.contract.as_ref().map(Service::name)).unwrap_or(""));
+            let path = SmolStr::from(
+                path.as_deref().or(instance.contract.as_ref().map(Service::name)).unwrap_or(""),
+            );
             let problem = match path.as_str() {
                 BUILTIN_PATH => "that path is reserved",
-                path if path.is_empty() || path.contains(char::is_control) => "a path is text without controls",
-                path if services.get(path).is_some() => "another is there: give it a path of its own with `expose_at`",
+                path if path.is_empty() || path.contains(char::is_control) => {
+                    "a path is text without controls"
+                }
+                path if services.get(path).is_some() => {
+                    "another is there: give it a path of its own with `expose_at`"
+                }
                 _ => {
                     services.add(peer, path, instance);
                     continue;
@@ -96,19 +107,24 @@ impl Services {
 
     pub(super) fn contract(&self, peer: &str) -> Contract {
         let sorted: BTreeMap<_, _> = self.0.iter().collect();
-        let services = sorted.into_iter().filter_map(|(path, it)| Some(it.instance.contract.clone()?.with_name(path.as_str())));
+        let services = sorted
+            .into_iter()
+            .filter_map(|(path, it)| Some(it.instance.contract.clone()?.with_name(path.as_str())));
         Contract::new(peer, services)
     }
 
     pub(super) fn find(&self, frame: &Frame) -> Result<Wanted<'_>> {
         let (path, method) = (frame.path(), frame.method());
         let service = self.get(path);
-        let service = service.ok_or_else(|| not_found(Code::ClassNotFound, "no service is exposed at", path))?;
+        let service =
+            service.ok_or_else(|| not_found(Code::ClassNotFound, "no service is exposed at", path))?;
         let handler = match (frame.kind(), method) {
             (Kind::Subscribe, "on") | (Kind::Unsubscribe, "off" | "removeListener") => None,
             (kind, _) => {
                 let handler = service.instance.handlers.get(method).filter(|_| kind == Kind::Call);
-                Some(handler.ok_or_else(|| not_found(Code::MethodNotFound, &format!("{path} has no method"), method))?)
+                Some(handler.ok_or_else(|| {
+                    not_found(Code::MethodNotFound, &format!("{path} has no method"), method)
+                })?)
             }
         };
         Ok(Wanted { service, handler })

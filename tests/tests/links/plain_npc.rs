@@ -1,7 +1,7 @@
 //! Devices that know NPC, and little or nothing of msgrpc.
 
 use msgrpc::npc::{Message, Options, Status, Topic};
-use msgrpc::{Code, Endpoint, Error};
+use msgrpc::{Access, Endpoint};
 
 use crate::fixture::*;
 
@@ -54,11 +54,7 @@ async fn a_peer_that_requires_signatures_takes_plain_subscriptions_only_if_told_
         let endpoint = Endpoint::new(LISTENERS[1]).npc(mapping().allow_unsigned_subscriptions(allowed));
         let plant =
             signing(serving("plant"), "plant", "hmi").listen(endpoint).authorize(move |cx| async move {
-                if cx.caller() == forbidden_name {
-                    Err(Error::not_run(Code::Forbidden, "no"))
-                } else {
-                    Ok(())
-                }
+                if cx.caller() == forbidden_name { Access::Forbidden } else { Access::Allowed }
             });
         let plant = plant.start().await.unwrap();
         let (_sensor, connection) = plain::npc(&plant.listening_on()[0]).await;

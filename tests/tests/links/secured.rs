@@ -13,8 +13,8 @@ struct Site(CertifiedIssuer<'static, KeyPair>);
 
 impl Site {
     fn new() -> Self {
-        let params =
-            CertificateParams { is_ca: IsCa::Ca(BasicConstraints::Unconstrained), ..Self::named("site") };
+        let mut params = Self::named("site");
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
     }
 

@@ -1,0 +1,45 @@
+//! Short runs of `fault-test`. docs/deployment.md has the long ones.
+
+#![cfg(unix)]
+
+use std::process::Command;
+
+/// The exit code and the report, or `None` if the run is skipped for want of a program.
+fn fault_test(store: &str, kills: &str, programs: &[&str]) -> Option<(Option<i32>, String)> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders: Vec<_> = std::env::split_paths(&path).chain(["/usr/sbin".into()]).collect();
+    if let Some(missing) =
+        programs.iter().find(|name| !folders.iter().any(|folder| folder.join(name).exists()))
+    {
+        assert!(std::env::var_os("CI").is_none(), "{missing} is not installed");
+        println!("skipped: {missing} is not installed");
+        return None;
+    }
+    // A failed run keeps its files, which this folder then removes.
+    let scratch = tempfile::tempdir().unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_fault-test"));
+    command.args(["--seed", "1", "--commands", "2000", "--kills", kills, "--store", store]);
+    let output = command.env("TMPDIR", scratch.path()).output().unwrap();
+    Some((
+        output.status.code(),
+        String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned(),
+    ))
+}
+
+#[test]
+fn replicas_that_share_sqlite_keep_every_promise() {
+    let Some((code, report)) = fault_test("sqlite", "4", &["mosquitto"]) else { return };
+    assert_eq!(code, Some(0), "{report}");
+}
+
+#[test]
+fn replicas_that_share_redis_keep_every_promise() {
+    let Some((code, report)) = fault_test("redis", "4", &["mosquitto", "redis-server"]) else { return };
+    assert_eq!(code, Some(0), "{report}");
+}
+
+#[test]
+fn replicas_that_share_no_store_are_convicted() {
+    let Some((code, report)) = fault_test("memory", "1", &["mosquitto"]) else { return };
+    assert!(code == Some(1) && report.contains("ran more than once"), "{report}");
+}
