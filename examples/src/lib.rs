@@ -1,1 +1,21 @@
-//! Short programs to read. They are in the `examples` folder of this package.
+//! The programs are in `examples/`. This library only makes doctests of the Rust snippets in the manual.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[cfg(doctest)]
+        #[doc = include_str!(concat!("../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme: "README.md",
+
+    bridge: "docs/bridge.md",
+
+    deployment: "docs/deployment.md",
+
+    mqtt: "docs/mqtt.md",
+
+    transports: "docs/transports.md",
+}
