@@ -1,0 +1,3 @@
+//! The subcommands that work on a running network, one a file.
+
+pub mod describe;

@@ -1,0 +1,63 @@
+//! Why the command stops, and with which exit status.
+
+use std::fmt::Display;
+use std::io;
+use std::process::ExitCode;
+
+use crate::output;
+
+pub type Result<T = ()> = std::result::Result<T, Error>;
+
+const FAILED: u8 = 1;
+const USAGE: u8 = 2;
+/// What a shell reports for a program that SIGPIPE ended.
+const OUTPUT_CLOSED: u8 = 141;
+
+/// An exit status, and the lines for standard error. A line break inside one of them is shown as an escape.
+#[derive(Debug)]
+pub struct Error {
+    status: u8,
+    lines: Vec<String>,
+}
+
+impl Error {
+    /// The command was sound, but it did not succeed.
+    pub fn failed(message: impl Display) -> Self {
+        Self { status: FAILED, lines: vec![format!("error: {message}")] }
+    }
+
+    /// The command line is wrong, or a file that it names is.
+    pub fn usage(message: impl Display) -> Self {
+        Self { status: USAGE, ..Self::failed(message) }
+    }
+
+    pub fn command_line(complaint: &clap::Error) -> Self {
+        Self { status: USAGE, lines: complaint.to_string().lines().map(str::to_owned).collect() }
+    }
+
+    /// Standard output could not be written. A reader that has had enough, as `head` does, needs no message.
+    pub fn output(cause: io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::BrokenPipe => Self { status: OUTPUT_CLOSED, lines: Vec::new() },
+            _ => Self::failed(format_args!("cannot write to standard output: {cause}")),
+        }
+    }
+
+    /// Adds what to do next.
+    pub fn hint(mut self, advice: impl Display) -> Self {
+        self.lines.push(format!("hint: {advice}"));
+        self
+    }
+
+    pub fn report(self) -> ExitCode {
+        self.lines.iter().for_each(output::remark);
+        ExitCode::from(self.status)
+    }
+}
+
+/// A failed call is shown as `Code: message`.
+impl From<msgrpc::Error> for Error {
+    fn from(error: msgrpc::Error) -> Self {
+        Self { status: FAILED, lines: vec![error.to_string()] }
+    }
+}

@@ -1,0 +1,4 @@
+//! The `msgrpc` command, run as a process.
+
+mod command;
+mod usage;
