@@ -1,0 +1,6 @@
+//! What a peer reports: spans, logs, metrics and trace context; and the hooks around its calls.
+
+mod fixture;
+mod hooks;
+mod measurements;
+mod traces;
