@@ -15,7 +15,13 @@ pages! {
 
     deployment: "docs/deployment.md",
 
+    events_and_tickets: "docs/events-and-tickets.md",
+
+    guarantees: "docs/guarantees.md",
+
     mqtt: "docs/mqtt.md",
+
+    observability: "docs/observability.md",
 
     transports: "docs/transports.md",
 }

@@ -1,4 +1,55 @@
-//! Typed, signed RPC for plants and device fleets.
+//! Typed, signed RPC for plants and device fleets, over MQTT 5, ONP/1 and NPC.
+//!
+//! [`#[service]`](service) turns a trait into a server and a client, and a [`Peer`] serves and calls them.
+//!
+//! ```
+//! use msgrpc::{Peer, Result};
+//!
+//! #[msgrpc::service]
+//! trait Valve {
+//!     async fn open(&self, percent: u8) -> Result<u8>;
+//! }
+//!
+//! struct Actuator;
+//!
+//! impl Valve for Actuator {
+//!     async fn open(&self, percent: u8) -> Result<u8> {
+//!         Ok(percent.min(100))
+//!     }
+//! }
+//!
+//! # #[tokio::main] async fn main() -> Result<()> {
+//! let url = "memory://site"; // or mqtt://localhost
+//! let _plant = Peer::builder("plant").expose(ValveServer::new(Actuator)).connect(url).start().await?;
+//! let hmi = Peer::builder("hmi").connect(url).start().await?;
+//!
+//! let valve: ValveClient = hmi.client("plant");
+//! assert_eq!(valve.open(40).idempotency_key("batch-17").await?, 40);
+//! # Ok(()) }
+//! ```
+//!
+//! | so that a command never runs | see |
+//! |---|---|
+//! | late | [`Call::timeout`] |
+//! | twice | [`Call::idempotency_key`], [`Retry`], [`store`] |
+//! | forged | [`PeerBuilder::sign_with`], [`PeerBuilder::trust`], [`PeerBuilder::authorize`] |
+//! | under the wrong owner | [`Call::fence`], [`Owner`] |
+//!
+//! Every failed call says whether its method [may have run](Error::may_have_run). Long work returns a [`Ticket`],
+//! and events arrive as [`Events`].
+//!
+//! # Cargo features
+//!
+//! None is on by default.
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `tls` | `mqtts://`, `onps://`, `npcs://` and `rediss://`, with mutual TLS |
+//! | `websocket` | `ws://` brokers, and with `tls` also `wss://` |
+//! | `serial` | `onp+serial://` |
+//! | `sqlite`, `redis` | The durable [stores](store) |
+//! | `embedded-broker` | A broker on loopback, for demos and tests |
+//! | `metrics` | Counters and histograms, through the `metrics` crate |
 
 #[doc(hidden)]
 #[path = "generated.rs"]
