@@ -2,27 +2,57 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::commands;
 use crate::error::{Error, Result};
+use crate::{commands, log};
+
+const EXAMPLES: &str = "\
+Examples:
+  msgrpc broker &
+  msgrpc peers
+  msgrpc describe plantServer
+  msgrpc call plantServer plant.writeSetpoint 1200
+  msgrpc watch plantServer plant.alarm
+
+The network is at --url or MSGRPC_URL, by default mqtt://localhost. `msgrpc help COMMAND` says more.";
 
 /// Call, watch, inspect and bridge a msgrpc network.
 #[derive(Parser)]
-#[command(name = "msgrpc", version)]
+#[command(name = "msgrpc", version, after_help = EXAMPLES)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Log more of what happens, on standard error
+    #[arg(short, long, global = true, help_heading = "Logging")]
+    verbose: bool,
 }
 
 // Each subcommand's help is on its `Args`.
 #[derive(Subcommand)]
 enum Command {
+    Call(commands::call::Args),
+    Watch(commands::watch::Args),
+    Peers(commands::peers::Args),
+    Tap(commands::tap::Args),
     Describe(commands::describe::Args),
+    Keygen(commands::keygen::Args),
+    Bridge(commands::bridge::Args),
+    Broker(commands::broker::Args),
+    Completions(commands::completions::Args),
 }
 
 impl Cli {
     pub async fn run(self) -> Result {
+        log::start(self.verbose);
         match self.command {
+            Command::Call(args) => args.run().await,
+            Command::Watch(args) => args.run().await,
+            Command::Peers(args) => args.run().await,
+            Command::Tap(args) => args.run().await,
             Command::Describe(args) => args.run().await,
+            Command::Keygen(args) => args.run(),
+            Command::Bridge(args) => args.run().await,
+            Command::Broker(args) => args.run().await,
+            Command::Completions(args) => args.run(),
         }
     }
 }

@@ -10,6 +10,8 @@ pub type Result<T = ()> = std::result::Result<T, Error>;
 
 const FAILED: u8 = 1;
 const USAGE: u8 = 2;
+/// What a shell reports for a program that Ctrl-C ended.
+pub const INTERRUPTED: u8 = 130;
 /// What a shell reports for a program that SIGPIPE ended.
 const OUTPUT_CLOSED: u8 = 141;
 
@@ -35,6 +37,10 @@ impl Error {
         Self { status: USAGE, lines: complaint.to_string().lines().map(str::to_owned).collect() }
     }
 
+    pub fn interrupted(message: impl Display) -> Self {
+        Self { status: INTERRUPTED, ..Self::failed(message) }
+    }
+
     /// Standard output could not be written. A reader that has had enough, as `head` does, needs no message.
     pub fn output(cause: io::Error) -> Self {
         match cause.kind() {
@@ -44,8 +50,13 @@ impl Error {
     }
 
     /// Adds what to do next.
-    pub fn hint(mut self, advice: impl Display) -> Self {
-        self.lines.push(format!("hint: {advice}"));
+    pub fn hint(self, advice: impl Display) -> Self {
+        self.with("hint", advice)
+    }
+
+    /// Adds a line that begins with `label`.
+    pub fn with(mut self, label: &str, text: impl Display) -> Self {
+        self.lines.push(format!("{label}: {text}"));
         self
     }
 

@@ -3,9 +3,13 @@
 mod cli;
 mod commands;
 mod error;
+mod interrupt;
+mod log;
 mod network;
 mod output;
+mod secrets;
 mod source;
+mod words;
 
 use std::process::ExitCode;
 
@@ -15,7 +19,7 @@ use cli::Cli;
 
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
-    let ended = match Cli::try_parse() {
+    let ended = match Cli::try_parse_from(words::of_the_command_line()) {
         Ok(cli) => cli.run().await,
         Err(stop) => cli::help_or_mistake(&stop),
     };

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use crate::error::{Error, Result};
+use crate::secrets;
 
 /// Writes exactly one line to standard output.
 pub fn line(text: impl Display) -> Result {
@@ -15,10 +16,14 @@ pub fn document(text: &str) -> Result {
     text.split_terminator('\n').try_for_each(line)
 }
 
+/// Writes text that holds nothing of another peer's, tabs and all.
+pub fn verbatim(text: &[u8]) -> Result {
+    io::stdout().write_all(text).map_err(Error::output)
+}
+
 /// Writes exactly one line to standard error.
 pub fn remark(text: impl Display) {
-    let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
-    let text = words.fold(text.to_string(), |text, word| without_credentials(text, &word));
+    let text = secrets::masked(text.to_string());
     // There is nowhere left to report this failure.
     let _ = writeln!(io::stderr(), "{}", printable(&text));
 }
@@ -40,14 +45,4 @@ pub fn printable(text: &str) -> String {
 fn acts_on_a_terminal(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// A URL in the wrong place on the command line is quoted back by whoever rejects it, in one form or another.
-fn without_credentials(text: String, word: &str) -> String {
-    let credentials = word.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
-    let Some((credentials, _)) = credentials.filter(|(credentials, _)| credentials.contains(':')) else {
-        return text;
-    };
-    let quoted = format!("{credentials:?}");
-    text.replace(credentials, "***").replace(&quoted[1..quoted.len() - 1], "***")
 }

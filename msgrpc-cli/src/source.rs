@@ -80,6 +80,7 @@ fn unreadable(path: &Path, cause: &io::Error) -> Error {
 async fn ask(name: &str, network: &Network) -> Result<Contract> {
     let session = network.join().await?;
     let contract = session.peer().dynamic(name).describe().await;
+    let contract = contract.map_err(|error| session.advise(name, &error, error.clone().into()));
     session.leave().await;
-    Ok(contract?)
+    contract
 }

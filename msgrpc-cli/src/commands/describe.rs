@@ -2,14 +2,24 @@
 
 use crate::error::Result;
 use crate::network::Network;
-use crate::output;
 use crate::source::Source;
+use crate::{output, words};
+
+const EXAMPLES: &str = "\
+Examples:
+  msgrpc describe plantServer
+  msgrpc describe plantServer --json > plant.json";
 
 /// Show a peer's methods and events
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The peer to ask
+    #[arg(value_parser = words::peer_name)]
     peer: String,
+    /// Print the contract file, which `check`, `asyncapi` and `gen` read
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     network: Network,
 }

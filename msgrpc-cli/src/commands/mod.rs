@@ -1,3 +1,11 @@
-//! The subcommands that work on a running network, one a file.
+//! The subcommands that set a network up or work on a running one, one a file or folder.
 
+pub mod bridge;
+pub mod broker;
+pub mod call;
+pub mod completions;
 pub mod describe;
+pub mod keygen;
+pub mod peers;
+pub mod tap;
+pub mod watch;

@@ -1,19 +1,26 @@
 //! Where to connect, and how that connection is protected.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use fluent_uri::Iri;
-use msgrpc::{Endpoint, Tls};
+use fluent_uri::pct_enc::EStr;
+use msgrpc::tap::Tap;
+use msgrpc::{Endpoint, KeyRing, SetupError, Tls};
 
 use crate::error::{Error, Result};
+use crate::secrets;
 
 const PASSWORD_VARIABLE: &str = "MSGRPC_PASSWORD";
 const BROKER_SCHEMES: [&str; 4] = ["mqtt", "mqtts", "ws", "wss"];
 const DIRECT_SCHEMES: [&str; 5] = ["onp", "onps", "onp+serial", "npc", "npcs"];
+/// How the library's messages begin when the settings were sound. A `SetupError` is only its message.
+const NETWORK_FAILURES: [&str; 4] = [BROKER_FAILURE, "cannot connect to", "cannot listen on", "cannot open"];
+const BROKER_FAILURE: &str = "could not connect to";
 
 // No `Debug`: the URL may hold a password.
 #[derive(clap::Args)]
-#[command(next_help_heading = "Connection")]
+#[command(about = None, long_about = None, next_help_heading = "Connection")]
 pub struct Connection {
     /// The broker (mqtt, mqtts, ws, wss) or the listening peer (onp, onps, onp+serial, npc, npcs)
     #[arg(long, env = "MSGRPC_URL", hide_env_values = true, default_value = "mqtt://localhost")]
@@ -53,7 +60,7 @@ pub enum FarEnd {
 }
 
 impl FarEnd {
-    pub fn of(url: &str) -> Result<Self> {
+    fn of(url: &str) -> Result<Self> {
         // The library's complaint about a broken URL leaves out the password.
         Endpoint::new(url).is_exposed().map_err(Error::usage)?;
         let url = Iri::parse(url.trim()).map_err(Error::usage)?;
@@ -80,9 +87,16 @@ impl Connection {
         FarEnd::of(&self.url)
     }
 
+    /// The endpoint at the URL, unless that would put plaintext on a network without leave.
     pub fn endpoint(&self) -> Result<Endpoint> {
-        let mut endpoint = self.guarded(&self.url, "--url")?;
-        if let Some(tls) = self.tls() {
+        self.far_end()?;
+        let mut endpoint = Endpoint::new(&self.url);
+        if endpoint.is_exposed().map_err(Error::usage)? && !self.allow_plaintext {
+            return Err(Error::usage("the URL is neither encrypted nor on loopback").hint(
+                "use TLS (mqtts, wss, onps, npcs), or add --allow-plaintext if you trust that network",
+            ));
+        }
+        if let Some(tls) = self.tls()? {
             endpoint = endpoint.tls(tls);
         }
         if let Some((username, password)) = self.credentials()? {
@@ -91,48 +105,89 @@ impl Connection {
         Ok(endpoint)
     }
 
-    /// The endpoint at `url`, unless that would put plaintext on a network without leave.
-    pub fn guarded(&self, url: &str, flag: &str) -> Result<Endpoint> {
-        let endpoint = Endpoint::new(url);
-        if endpoint.is_exposed().map_err(Error::usage)? && !self.allow_plaintext {
-            return Err(Error::usage(format_args!("{flag} is neither encrypted nor on loopback")).hint(
-                "use TLS (mqtts, wss, onps, npcs), or add --allow-plaintext if you trust that network",
-            ));
+    /// Listens to the broker without being a peer.
+    pub async fn tap(&self, trusted: Option<KeyRing>) -> Result<Tap> {
+        let mut builder = Tap::builder(self.endpoint()?);
+        if let Some(prefix) = &self.prefix {
+            builder = builder.prefix(prefix);
         }
-        Ok(endpoint)
+        if let Some(trusted) = trusted {
+            builder = builder.trust(trusted);
+        }
+        builder.start().await.map_err(|cause| self.failed_to_start(cause))
     }
 
-    fn tls(&self) -> Option<Tls> {
+    /// Tells a connection that failed from settings that were wrong before one was tried.
+    pub fn failed_to_start(&self, cause: SetupError) -> Error {
+        let message = cause.to_string();
+        if !NETWORK_FAILURES.iter().any(|start| message.starts_with(start)) {
+            return Error::usage(message);
+        }
+        let error = Error::from(msgrpc::Error::from(cause));
+        if !message.starts_with(BROKER_FAILURE) {
+            error
+        } else if message.contains("certificate") {
+            error.hint("--tls-ca, --tls-server-name, --tls-cert and --tls-key set the certificates")
+        } else if message.contains("credentials") {
+            error.hint(format_args!("log in with --username, and --password-file or {PASSWORD_VARIABLE}"))
+        } else {
+            error.hint(
+                "name a running broker with --url or MSGRPC_URL; `msgrpc broker` starts one to try things",
+            )
+        }
+    }
+
+    fn tls(&self) -> Result<Option<Tls>> {
         let mut tls = None::<Tls>;
         if let Some(authorities) = &self.tls_ca {
             tls = Some(Tls::new().ca_file(authorities));
         }
         if let (Some(certificate), Some(key)) = (&self.tls_cert, &self.tls_key) {
-            tls = Some(tls.unwrap_or_default().identity_files(certificate, key));
+            tls = Some(tls.unwrap_or_default().identity_files(certificate, secrets::file("--tls-key", key)?));
         }
         if let Some(name) = &self.tls_server_name {
             tls = Some(tls.unwrap_or_default().server_name(name));
         }
-        tls
+        Ok(tls)
     }
 
-    fn credentials(&self) -> Result<Option<(&str, String)>> {
+    /// A flag or a variable wins over its part of the URL.
+    fn credentials(&self) -> Result<Option<(String, String)>> {
+        let in_url = self.credentials_in_url();
+        let username = self.username.clone().or_else(|| Some(in_url.as_ref()?.0.clone()));
         let password = match &self.password_file {
             Some(path) => Some(read_password(path)?),
             None => std::env::var(PASSWORD_VARIABLE).ok().filter(|password| !password.is_empty()),
         };
-        match (&self.username, password) {
+        match (username, password.or_else(|| in_url?.1)) {
             (Some(username), password) => Ok(Some((username, password.unwrap_or_default()))),
             (None, None) => Ok(None),
             (None, Some(_)) => Err(Error::usage("there is a password, but no user name")
                 .hint(format_args!("add --username, or leave out --password-file and {PASSWORD_VARIABLE}"))),
         }
     }
+
+    fn credentials_in_url(&self) -> Option<(String, Option<String>)> {
+        let userinfo = Iri::parse(self.url.trim()).ok()?.authority()?.userinfo()?;
+        let decoded = |text: &EStr<_>| text.decode().to_string_lossy().into_owned();
+        Some(match userinfo.split_once(':') {
+            Some((username, password)) => (decoded(username), Some(decoded(password))),
+            None => (decoded(userinfo), None),
+        })
+    }
 }
 
 fn read_password(path: &Path) -> Result<String> {
+    let unusable =
+        |cause: &dyn Display| Error::usage(format_args!("cannot use the file of --password-file: {cause}"));
     // The path is not repeated, in case the password itself was given in its place.
-    let text = std::fs::read_to_string(path)
-        .map_err(|cause| Error::usage(format_args!("cannot read the file of --password-file: {cause}")))?;
-    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
+    let bytes = std::fs::read(path).map_err(|cause| unusable(&cause))?;
+    let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
+    let text = text.ok_or_else(|| unusable(&"it is not UTF-8 text").hint("save it as UTF-8"))?;
+    let mut lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']).filter(|line| !line.is_empty());
+    match (lines.next(), lines.next()) {
+        (Some(password), None) => Ok(password.to_owned()),
+        (None, _) => Err(unusable(&"it is empty")),
+        (Some(_), Some(_)) => Err(unusable(&"it has several lines").hint("leave only the password in it")),
+    }
 }

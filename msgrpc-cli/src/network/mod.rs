@@ -1,22 +1,28 @@
 //! The options that the subcommands share, and the peer that they make of them.
 
 mod connection;
+mod session;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use msgrpc::{KeyRing, Peer, SigningKey};
+use msgrpc::{KeyRing, Peer, PeerBuilder, SigningKey, mqtt};
 
 pub use connection::{Connection, FarEnd};
+pub use session::Session;
 
 use crate::error::{Error, Result};
+use crate::{secrets, words};
+
+/// The longest that the command waits to say goodbye.
+const GOODBYE: Duration = Duration::from_secs(2);
 
 /// The options of a subcommand that takes part in the network as a peer. Flatten it after the other fields.
 #[derive(clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Identity")]
 pub struct Network {
     /// Be the peer of this name [default: the --key file's name, or a random one]
-    #[arg(long, env = "MSGRPC_NAME", hide_env_values = true)]
+    #[arg(long, env = "MSGRPC_NAME", hide_env_values = true, value_parser = words::peer_name)]
     name: Option<String>,
     /// Sign with this key: Ed25519 in PKCS#8 PEM, or a secret in NAME.hmac
     #[arg(long, env = "MSGRPC_KEY", hide_env_values = true, value_name = "FILE")]
@@ -25,41 +31,68 @@ pub struct Network {
     #[arg(long, env = "MSGRPC_TRUST", hide_env_values = true, value_name = "DIR")]
     trust: Option<PathBuf>,
     #[command(flatten)]
-    connection: Connection,
+    pub connection: Connection,
 }
 
-/// This command's peer, while it is connected.
-pub struct Session {
-    peer: Peer,
+/// How long the command stays on the network.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stay {
+    OneCall,
+    /// A server forgets a subscriber when it goes offline, so a subscriber needs a presence and a will.
+    Subscribed,
 }
 
 impl Network {
     pub async fn join(&self) -> Result<Session> {
-        let name = self.name.clone().unwrap_or_else(|| format!("cli-{:012x}", rand::random::<u64>() >> 16));
-        let mut builder =
-            Peer::builder(name).connect(self.connection.endpoint()?).drain_timeout(Duration::from_secs(2));
-        if self.name.is_none() && self.connection.far_end()? == FarEnd::Broker {
+        self.join_with(Stay::OneCall, |builder| builder).await
+    }
+
+    pub async fn join_with(
+        &self,
+        stay: Stay,
+        adjust: impl FnOnce(PeerBuilder) -> PeerBuilder,
+    ) -> Result<Session> {
+        let (far_end, mut endpoint) = (self.connection.far_end()?, self.connection.endpoint()?);
+        let key = self.key.as_deref().map(signing_key).transpose()?;
+        let trusted = self.trust.as_deref().map(trusted_keys).transpose()?;
+        let chosen_name =
+            self.name.clone().or_else(|| Some(self.key.as_ref()?.file_stem()?.to_str()?.to_owned()));
+        // A replica has no presence, and does not evict whoever else has its name.
+        let is_replica = far_end == FarEnd::Broker
+            && self.name.is_none()
+            && (stay == Stay::OneCall || chosen_name.is_some());
+        if chosen_name.is_none() {
+            // Nobody will come back for this session.
+            endpoint = endpoint.mqtt(mqtt::Options::new().session_expiry(Duration::ZERO));
+        }
+        let name = chosen_name.unwrap_or_else(|| format!("cli-{:012x}", rand::random::<u64>() >> 16));
+
+        let mut builder = Peer::builder(name).connect(endpoint).drain_timeout(GOODBYE);
+        if is_replica {
             builder = builder.replica_of("cli");
         }
         if let Some(prefix) = &self.connection.prefix {
             builder = builder.prefix(prefix);
         }
-        if let Some(file) = &self.key {
-            builder = builder.sign_with(SigningKey::from_file(file).map_err(Error::usage)?);
+        if let Some(key) = key {
+            builder = builder.sign_with(key);
         }
-        if let Some(folder) = &self.trust {
-            builder = builder.trust(KeyRing::from_dir(folder).map_err(Error::usage)?);
+        if let Some(trusted) = &trusted {
+            builder = builder.trust(trusted.clone());
         }
-        Ok(Session { peer: builder.start().await.map_err(msgrpc::Error::from)? })
+        let peer = adjust(builder).start().await.map_err(|cause| self.connection.failed_to_start(cause))?;
+        Ok(Session { peer, far_end, signs: self.key.is_some(), trusted })
     }
 }
 
-impl Session {
-    pub fn peer(&self) -> &Peer {
-        &self.peer
-    }
+fn signing_key(file: &Path) -> Result<SigningKey> {
+    SigningKey::from_file(secrets::file("--key", file)?).map_err(|cause| {
+        Error::usage(cause).hint("`msgrpc keygen NAME` writes NAME.key for --key, and NAME.pub for --trust")
+    })
+}
 
-    pub async fn leave(self) {
-        self.peer.shutdown().await;
-    }
+pub fn trusted_keys(folder: &Path) -> Result<KeyRing> {
+    KeyRing::from_dir(folder).map_err(|cause| {
+        Error::usage(cause).hint("--trust takes a folder with a PEER.pub or PEER.hmac for each peer")
+    })
 }

@@ -1,0 +1,117 @@
+//! `msgrpc call`. `progress` shows a ticket at work.
+
+mod progress;
+
+use std::time::Duration;
+
+use clap::builder::NonEmptyStringValueParser;
+use msgrpc::{Call, Code, Encoding, Target, Ticket, Value};
+
+use crate::error::{Error, Result};
+use crate::interrupt::Interrupt;
+use crate::network::{Network, Session};
+use crate::output;
+use crate::words::{self, Member};
+use progress::Progress;
+
+const EXAMPLES: &str = r#"Examples:
+  msgrpc call plantServer plant.add 2 -0.5
+  msgrpc call plantServer plant.dispense '"batch 17"' --idempotency-key batch-17
+  msgrpc call plantServer plant.echo '{"valves": [1, 2]}' --url onp://localhost:8765
+  msgrpc call plantServer plant.readSetpoint --key hmi.key --trust keys/"#;
+
+/// Call a method, and print its result as one line of JSON
+///
+/// A deferred method is followed to its outcome, with its progress on standard error. A failure is printed there as
+/// `Code: message`, with whether the method may have run, and the exit status is 1.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The peer that serves the method
+    #[arg(value_parser = words::peer_name)]
+    peer: String,
+    /// The service's path and the method's name, as they travel: plant.writeSetpoint
+    #[arg(value_name = "PATH.METHOD")]
+    method: Member,
+    /// One JSON value for each argument: 1200, true, '"text"', '{"key": [1, 2]}'
+    #[arg(value_name = "JSON_ARG", allow_negative_numbers = true)]
+    arguments: Vec<String>,
+    /// How long to wait for the answer or the ticket, and so how late the method may start
+    #[arg(long, default_value = "10s", value_name = "DURATION", value_parser = words::duration)]
+    timeout: Duration,
+    /// How long to wait for a ticket's outcome
+    #[arg(long, default_value = "30m", value_name = "DURATION", value_parser = words::duration)]
+    ticket_timeout: Duration,
+    /// Name the command, so that calling again with this key gives its outcome and does not run it twice
+    #[arg(long, value_name = "KEY", value_parser = NonEmptyStringValueParser::new())]
+    idempotency_key: Option<String>,
+    /// Run only while the service's owner generation is this one
+    #[arg(long, value_name = "GENERATION", value_parser = NonEmptyStringValueParser::new())]
+    fence: Option<String>,
+    /// Send JSON on the wire, in place of MsgPack
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    network: Network,
+}
+
+impl Args {
+    pub async fn run(self) -> Result {
+        let arguments = words::json_arguments(&self.arguments)?;
+        let session = self.network.join().await?;
+        let mut interrupt = Interrupt::catch()?;
+        let ended = match interrupt.unless_raised(self.follow(self.call(&session, arguments))).await {
+            Some(Ok(result)) => output::line(result),
+            Some(Err(failure)) => Err(self.explain(&session, &failure)),
+            None => Err(self.may_have_run(Error::interrupted("interrupted, which does not stop the method"))),
+        };
+        session.leave().await;
+        ended
+    }
+
+    fn call(&self, session: &Session, arguments: Vec<Value>) -> Call<Ticket<Value, Value>> {
+        let encoding = if self.json { Encoding::Json } else { Encoding::MsgPack };
+        let client = session.peer().dynamic(Target::new(&self.peer).encoding(encoding));
+        let mut call = client
+            .call_deferred(&self.method.path, &self.method.name, arguments)
+            .timeout(self.timeout)
+            .ticket_timeout(self.ticket_timeout);
+        if let Some(key) = &self.idempotency_key {
+            call = call.idempotency_key(key);
+        }
+        if let Some(generation) = &self.fence {
+            call = call.fence(generation);
+        }
+        call
+    }
+
+    async fn follow(&self, call: Call<Ticket<Value, Value>>) -> msgrpc::Result<Value> {
+        let mut ticket = call.await?;
+        let progress = Progress::new(&self.method);
+        while let Some(report) = progress.while_waiting(ticket.progress()).await {
+            progress.show(&report);
+        }
+        ticket.outcome().await
+    }
+
+    fn explain(&self, session: &Session, failure: &msgrpc::Error) -> Error {
+        let mut report = Error::from(failure.clone());
+        if let Some(data) = failure.data() {
+            report = report.with("data", data);
+        }
+        report = match failure.code() {
+            _ if !failure.may_have_run() => report.with("note", "the method did not run"),
+            Code::Timeout | Code::UnknownOutcome => self.may_have_run(report),
+            _ => report.with("note", "the method may have run"),
+        };
+        session.advise(&self.peer, failure, report)
+    }
+
+    fn may_have_run(&self, report: Error) -> Error {
+        let repeating = match self.idempotency_key {
+            Some(_) => "calling again with the same --idempotency-key will not run it twice",
+            None => "only an --idempotency-key makes a command safe to call again",
+        };
+        report.with("note", format_args!("the method may have run; {repeating}"))
+    }
+}

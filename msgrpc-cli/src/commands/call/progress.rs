@@ -1,0 +1,79 @@
+//! A ticket's progress on standard error: a bar on a terminal, and a line for each report elsewhere.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use msgrpc::Value;
+
+use crate::output;
+use crate::words::Member;
+
+const TICK: Duration = Duration::from_millis(100);
+const STEPS: u64 = 1000;
+const SPINNER: &str = "{spinner} {prefix} {elapsed} {wide_msg}";
+const BAR: &str = "{spinner} {prefix} {elapsed} [{bar:24}] {percent}% {wide_msg}";
+
+/// It clears its line when it is dropped.
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    pub fn new(method: &Member) -> Self {
+        let bar = ProgressBar::new(STEPS).with_style(style(SPINNER)).with_finish(ProgressFinish::AndClear);
+        Self(bar.with_prefix(output::printable(&method.to_string())))
+    }
+
+    /// Keeps the spinner turning. Nothing is drawn for an answer that is already there.
+    pub async fn while_waiting<T>(&self, next: impl Future<Output = T>) -> T {
+        let mut next = std::pin::pin!(next);
+        loop {
+            match tokio::time::timeout(TICK, &mut next).await {
+                Ok(done) => return done,
+                Err(_) => self.0.tick(),
+            }
+        }
+    }
+
+    pub fn show(&self, report: &Value) {
+        if self.0.is_hidden() {
+            return output::remark(format_args!("progress: {report}"));
+        }
+        if let Some(share) = share_done(report) {
+            self.0.set_style(style(BAR));
+            self.0.set_position((share * STEPS as f64).round() as u64);
+        }
+        self.0.set_message(output::printable(&report.to_string()));
+    }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("both templates are valid").progress_chars("=> ")
+}
+
+/// A report can be any value. A bare number might be a count or a percentage, so only named fields fill the bar.
+fn share_done(report: &Value) -> Option<f64> {
+    let field = |name| report.get(name)?.as_f64();
+    let share = match field("percent") {
+        Some(percent) => percent / 100.0,
+        None => field("done")? / field("total")?,
+    };
+    share.is_finite().then(|| share.clamp(0.0, 1.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_report_that_names_its_end_fills_the_bar() {
+        for (report, share) in [
+            (r#"{"done": 1, "total": 4}"#, Some(0.25)),
+            (r#"{"percent": 50.0, "step": "rinse"}"#, Some(0.5)),
+            (r#"{"done": 9, "total": 4}"#, Some(1.0)),
+            (r#"{"done": 0, "total": 0}"#, None),
+            (r#"{"done": 3}"#, None),
+            ("42", None),
+        ] {
+            assert_eq!(share_done(&report.parse().unwrap()), share, "{report}");
+        }
+    }
+}

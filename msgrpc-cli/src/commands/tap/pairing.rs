@@ -1,0 +1,143 @@
+//! Finds the request that an answer belongs to, in bounded memory.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::time::{Duration, Instant};
+
+use msgrpc::tap::{ObservedFrame, Verdict};
+
+/// At least this many of the latest requests are remembered, and at most twice as many.
+const REMEMBERED: usize = 16_384;
+const LONGEST_NAME: usize = 128;
+
+/// What an answer does not say about itself.
+#[derive(Debug, PartialEq)]
+pub struct Paired {
+    pub path: String,
+    pub method: String,
+    pub elapsed: Duration,
+}
+
+struct Request {
+    path: String,
+    method: String,
+    heard_at: Instant,
+}
+
+/// The hash of the server and the correlation, then that of the caller. A correlation may have 64 KiB, and two
+/// callers may use the same one.
+type Key = (u64, u64);
+
+/// The names by which a request and its answer find each other.
+#[derive(Clone, Copy)]
+struct Exchange<'a> {
+    server: &'a str,
+    correlation: &'a [u8],
+    /// An answer on a topic of the caller's choosing does not name it.
+    caller: Option<&'a str>,
+}
+
+#[derive(Default)]
+pub struct Pairing {
+    hasher: RandomState,
+    recent: BTreeMap<Key, Request>,
+    older: BTreeMap<Key, Request>,
+}
+
+impl Pairing {
+    pub fn see(&mut self, frame: &ObservedFrame) -> Option<Paired> {
+        let correlation = frame.correlation();
+        match frame.kind() {
+            _ if frame.is_retained() => None,
+            "call" | "subscribe" | "unsubscribe" => {
+                let exchange =
+                    Exchange { server: frame.target()?, correlation, caller: Some(frame.source()) };
+                let [path, method] =
+                    [frame.path(), frame.method()].map(|it| shortened(it.unwrap_or_default()));
+                self.asked(exchange, Request { path, method, heard_at: frame.heard_at() });
+                None
+            }
+            "result" | "error" | "ticket" => {
+                let exchange = Exchange { server: frame.source(), correlation, caller: frame.target() };
+                // A caller drops a forged answer and goes on waiting for the real one.
+                let is_last = !frame.is_deferred()
+                    && frame.outcome() != Some("progress")
+                    && matches!(frame.verdict(), None | Some(Verdict::Valid | Verdict::UnknownSigner));
+                self.answered(exchange, frame.heard_at(), is_last)
+            }
+            _ => None,
+        }
+    }
+
+    fn key(&self, exchange: Exchange<'_>) -> Key {
+        (self.hasher.hash_one((exchange.server, exchange.correlation)), self.hasher.hash_one(exchange.caller))
+    }
+
+    fn asked(&mut self, exchange: Exchange<'_>, request: Request) {
+        if self.recent.len() == REMEMBERED {
+            self.older = std::mem::take(&mut self.recent);
+        }
+        let key = self.key(exchange);
+        self.older.remove(&key);
+        self.recent.insert(key, request);
+    }
+
+    fn answered(&mut self, exchange: Exchange<'_>, heard_at: Instant, is_last: bool) -> Option<Paired> {
+        let exact = self.key(exchange);
+        let keys = if exchange.caller.is_some() { exact..=exact } else { (exact.0, 0)..=(exact.0, u64::MAX) };
+        [&mut self.recent, &mut self.older].into_iter().find_map(|requests| {
+            let (&key, request) = requests.range(keys.clone()).next()?;
+            let elapsed = heard_at.saturating_duration_since(request.heard_at);
+            let paired = Paired { path: request.path.clone(), method: request.method.clone(), elapsed };
+            if is_last {
+                requests.remove(&key);
+            }
+            Some(paired)
+        })
+    }
+}
+
+fn shortened(name: &str) -> String {
+    name.chars().take(LONGEST_NAME).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn exchange<'a>(caller: Option<&'a str>, correlation: &'a [u8]) -> Exchange<'a> {
+        Exchange { server: "plantServer", correlation, caller }
+    }
+
+    fn request(method: &str, heard_at: Instant) -> Request {
+        Request { path: "plant".to_owned(), method: method.to_owned(), heard_at }
+    }
+
+    #[test]
+    fn callers_that_share_a_correlation_get_their_own_requests() {
+        let (mut pairing, start) = (Pairing::default(), Instant::now());
+        pairing.asked(exchange(Some("a"), b"1"), request("add", start));
+        pairing.asked(exchange(Some("b"), b"1"), request("echo", start));
+        let later = start + Duration::from_millis(7);
+        let mut answer = |caller| pairing.answered(exchange(caller, b"1"), later, true);
+        assert_eq!(answer(Some("c")), None);
+        let paired = answer(Some("b")).unwrap();
+        assert_eq!((paired.method.as_str(), paired.elapsed.as_millis()), ("echo", 7));
+        assert_eq!(answer(None).unwrap().method, "add");
+        assert_eq!(answer(None), None);
+    }
+
+    #[test]
+    fn unanswered_requests_make_way_for_later_ones() {
+        let (mut pairing, now) = (Pairing::default(), Instant::now());
+        let last = 2 * REMEMBERED + 10;
+        for number in 0..=last {
+            pairing.asked(exchange(Some("a"), &number.to_be_bytes()), request("add", now));
+        }
+        assert!(pairing.recent.len() + pairing.older.len() <= 2 * REMEMBERED);
+        let mut is_known = |number: usize| {
+            pairing.answered(exchange(Some("a"), &number.to_be_bytes()), now, false).is_some()
+        };
+        assert_eq!([0, last - REMEMBERED, last].map(&mut is_known), [false, true, true]);
+    }
+}

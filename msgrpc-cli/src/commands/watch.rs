@@ -1,0 +1,77 @@
+//! `msgrpc watch`.
+
+use std::time::Duration;
+
+use msgrpc::{Events, Update, Value};
+
+use crate::error::Result;
+use crate::interrupt::Interrupt;
+use crate::network::{Network, Session, Stay};
+use crate::output;
+use crate::words::{self, Member};
+
+const EXAMPLES: &str = "\
+Examples:
+  msgrpc watch plantServer plant.alarm
+  msgrpc watch plantServer plant.alarm --count 1 | jq .args";
+
+/// Subscribe to an event, and print each one as a line of JSON
+///
+/// An event is {"args":[..],"seq":5,"epoch":"e"}. A gap is {"missed":2}, and a server that has started counting
+/// again is {"newEpoch":"f"}. The subscription outlives reconnects and restarts.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The peer that emits the event
+    #[arg(value_parser = words::peer_name)]
+    peer: String,
+    /// The service's path and the event's name, as they travel: plant.alarm
+    #[arg(value_name = "PATH.EVENT")]
+    event: Member,
+    /// Stop after this many events
+    #[arg(long, value_name = "N")]
+    count: Option<u64>,
+    /// How long to wait for the peer to accept the subscription
+    #[arg(long, default_value = "10s", value_name = "DURATION", value_parser = words::duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    network: Network,
+}
+
+impl Args {
+    pub async fn run(self) -> Result {
+        let session = self.network.join_with(Stay::Subscribed, |builder| builder).await?;
+        let ended = Interrupt::catch()?.unless_raised(self.watch(&session)).await;
+        session.leave().await;
+        ended.unwrap_or(Ok(()))
+    }
+
+    async fn watch(&self, session: &Session) -> Result {
+        let subscribe = session.peer().dynamic(&self.peer).subscribe(&self.event.path, &self.event.name);
+        let subscribed = subscribe.without_cursor().timeout(self.timeout).await;
+        let mut events =
+            subscribed.map_err(|error| session.advise(&self.peer, &error, error.clone().into()))?;
+        output::remark(format_args!("watching {} at {}", self.event, self.peer));
+        let mut printed = 0;
+        while Some(printed) != self.count
+            && let Some(update) = events.recv().await
+        {
+            printed += u64::from(matches!(update, Update::Event(_)));
+            as_json(update, &events).map_or(Ok(()), output::line)?;
+        }
+        Ok(())
+    }
+}
+
+fn as_json(update: Update<Vec<Value>>, events: &Events<Vec<Value>>) -> Option<Value> {
+    let fields: Vec<(&str, Value)> = match (update, events.position()) {
+        (Update::Event(args), Some((epoch, seq))) => {
+            vec![("args", args.into()), ("seq", seq.into()), ("epoch", epoch.into())]
+        }
+        (Update::Event(args), None) => vec![("args", args.into())],
+        (Update::Missed(count), _) => vec![("missed", count.into())],
+        (Update::NewEpoch(epoch), _) => vec![("newEpoch", epoch.into())],
+        _ => return None,
+    };
+    Some(Value::from_iter(fields))
+}

@@ -1,0 +1,93 @@
+//! The command's peer, and what it can tell about a request that failed.
+
+use msgrpc::{Code, DropReason, KeyLookup, KeyRing, Peer};
+
+use super::FarEnd;
+use crate::error::Error;
+use crate::words::shell_quoted;
+
+/// This command's peer, while it is connected.
+pub struct Session {
+    pub(super) peer: Peer,
+    pub(super) far_end: FarEnd,
+    pub(super) signs: bool,
+    pub(super) trusted: Option<KeyRing>,
+}
+
+impl Session {
+    pub fn peer(&self) -> &Peer {
+        &self.peer
+    }
+
+    pub async fn leave(self) {
+        self.peer.shutdown().await;
+    }
+
+    /// Adds what to do about the `failure` of a request to `server`, where there is something to say.
+    pub fn advise(&self, server: &str, failure: &msgrpc::Error, report: Error) -> Error {
+        self.advice(server, failure).into_iter().fold(report, Error::hint)
+    }
+
+    fn advice(&self, server: &str, failure: &msgrpc::Error) -> Option<String> {
+        match failure.code() {
+            Code::ClassNotFound | Code::MethodNotFound | Code::InvalidParams => Some(format!(
+                "`msgrpc describe {}` lists its methods and events, with their arguments",
+                shell_quoted(server)
+            )),
+            Code::Unauthorized | Code::Forbidden => Some(format!(
+                "this command was the peer {}; --name and --key choose another",
+                self.peer.name()
+            )),
+            Code::TransportError => self.absence(server),
+            Code::Timeout => self
+                .rejected_answer(server)
+                .or_else(|| self.absence(server))
+                .or_else(|| Some(self.silence(server))),
+            Code::UnknownOutcome if self.far_end == FarEnd::Peer => Some(format!(
+                "a listener drops a call that is not addressed to its own name, or not signed as it requires; \
+                 `msgrpc peers` shows the name, and the log of {server} the reason"
+            )),
+            _ => None,
+        }
+    }
+
+    fn absence(&self, server: &str) -> Option<String> {
+        let is_absent = self.far_end != FarEnd::Peer && !self.peer.peers().iter().any(|name| name == server);
+        is_absent.then(|| format!("the broker does not list {server} as online; `msgrpc peers` shows who is"))
+    }
+
+    fn rejected_answer(&self, server: &str) -> Option<String> {
+        let saw = |reason| self.peer.dropped_frames(reason) > 0;
+        if saw(DropReason::Unsigned) {
+            Some(format!("an answer came without a signature: give {server} a key, or leave out --trust"))
+        } else if self.trusted.as_ref()?.key_of(server).is_none() {
+            Some(format!(
+                "no answer can be accepted until the --trust folder holds {server}.pub or {server}.hmac"
+            ))
+        } else if saw(DropReason::BadSignature) {
+            Some(format!(
+                "an answer came with a signature that does not fit the --trust folder's key for {server}"
+            ))
+        } else if saw(DropReason::Stale) {
+            Some(format!("an answer came with a stale signature: compare this clock with that of {server}"))
+        } else {
+            None
+        }
+    }
+
+    fn silence(&self, server: &str) -> String {
+        let requirement = if self.signs {
+            format!("it must also trust this key under the name {}", self.peer.name())
+        } else {
+            "if it requires signatures, add --key".to_owned()
+        };
+        match self.far_end {
+            FarEnd::Peer => {
+                format!("{server} may be slow, or not the name that `msgrpc peers` shows; {requirement}")
+            }
+            FarEnd::Broker | FarEnd::Mqtt311Broker => {
+                format!("{server} may need a longer --timeout; {requirement}")
+            }
+        }
+    }
+}
