@@ -20,7 +20,7 @@ impl SigningKey {
 
     /// Reads an Ed25519 key in PKCS#8 PEM.
     pub fn from_pem(pem: &str) -> Result<Self, SetupError> {
-        let key = ed25519_dalek::SigningKey::from_pkcs8_pem(tidy(pem))
+        let key = ed25519_dalek::SigningKey::from_pkcs8_pem(&tidy(pem))
             .map_err(|cause| wrong_pem(pem, "PRIVATE KEY", "`openssl genpkey -algorithm ed25519`", &cause))?;
         Ok(Self::ed25519(key.as_bytes()))
     }
@@ -42,7 +42,7 @@ impl TrustedKey {
 
     /// Reads an Ed25519 public key in SPKI PEM.
     pub fn from_pem(pem: &str) -> Result<Self, SetupError> {
-        let key = ed25519_dalek::VerifyingKey::from_public_key_pem(tidy(pem))
+        let key = ed25519_dalek::VerifyingKey::from_public_key_pem(&tidy(pem))
             .map_err(|cause| wrong_pem(pem, "PUBLIC KEY", "`openssl pkey -pubout`", &cause))?;
         Self::ed25519(key.as_bytes())
     }
@@ -80,7 +80,11 @@ fn read_key<K>(
 ) -> Result<K, SetupError> {
     let bytes = std::fs::read(path).map_err(|cause| in_file(path, &cause))?;
     let key = if has_extension(path, "hmac") {
-        from_secret(bytes.strip_suffix(b"\r\n").or(bytes.strip_suffix(b"\n")).unwrap_or(&bytes))
+        let secret = bytes.strip_suffix(b"\r\n").or(bytes.strip_suffix(b"\n")).unwrap_or(&bytes);
+        if let Some(extra) = invisible_part(secret) {
+            tracing::warn!(?path, "this HMAC secret includes {extra}: every copy of it must have the same");
+        }
+        from_secret(secret)
     } else {
         let text = str::from_utf8(&bytes)
             .map_err(|_| SetupError::new("it is not UTF-8 text: save it as PEM in UTF-8"));
@@ -93,16 +97,27 @@ fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension))
 }
 
-/// Editors add a byte order mark and blank lines, which the PEM grammar does not allow.
-fn tidy(pem: &str) -> &str {
-    pem.trim_start_matches('\u{feff}').trim()
+/// What an editor may have added unseen. Any bytes are a valid secret, so it cannot be taken off.
+pub(super) fn invisible_part(secret: &[u8]) -> Option<&'static str> {
+    match secret {
+        [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Some("a byte order mark"),
+        _ if secret.is_ascii() && secret.trim_ascii() != secret => Some("spaces or line ends around it"),
+        _ => None,
+    }
+}
+
+/// Editors and pasting add a byte order mark, indents and blank lines, which the PEM grammar does not allow.
+fn tidy(pem: &str) -> String {
+    let lines = pem.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty());
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 fn wrong_pem(pem: &str, label: &str, maker: &str, cause: &dyn std::fmt::Display) -> SetupError {
-    let found = if pem.contains(&format!("-----BEGIN {label}-----")) {
-        format!("its {label} is damaged or not Ed25519 ({cause})")
-    } else {
-        format!("it has no line `-----BEGIN {label}-----`")
+    let held = pem.split_once("-----BEGIN ").and_then(|(_, rest)| rest.lines().next()?.split_once("-----"));
+    let found = match held {
+        Some((held, _)) if held == label => format!("its {label} is damaged or not Ed25519 ({cause})"),
+        Some((held, _)) => format!("it is labelled {held:?}, not {label:?}"),
+        None => format!("it has no line `-----BEGIN {label}-----`"),
     };
     SetupError::new(format!(
         "{found}: use a file as {maker} writes, or an HMAC secret in a file named NAME.hmac"
