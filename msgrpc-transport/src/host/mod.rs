@@ -4,6 +4,8 @@ mod drops;
 mod identity;
 mod receive;
 mod spread;
+#[cfg(test)]
+pub(crate) mod testing;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;

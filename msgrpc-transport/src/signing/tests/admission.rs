@@ -1,0 +1,135 @@
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use proptest::prelude::*;
+use tokio::time::Instant;
+
+use super::*;
+use crate::frame::{Request, arbitrary, integer_text};
+use crate::host::testing::{Nobody, config};
+use crate::host::{Host, HostConfig, Inbound};
+use crate::link::{Link, LinkKind, Outbound};
+use crate::signing::{new_nonce, unix_millis};
+
+const NOW: u64 = 1_800_000_000_000;
+
+fn plant(ring: &KeyRing) -> Arc<Host> {
+    let verifier = Some(Verifier::new(Box::new(ring.clone()), Duration::from_secs(3600), 1024));
+    Host::new(HostConfig { verifier, ..config("plant") }, Nobody)
+}
+
+fn call_from_hmi(key: &SigningKey) -> Frame {
+    let request = Request { peer: "plant".into(), fence: "e-1".into(), ..Request::default() };
+    let frame = *Frame::request(&config("hmi").identity, &request, "1".into());
+    signed(Frame { nonce: new_nonce(), timestamp: integer_text(unix_millis()), ..frame }, key)
+}
+
+/// Why each of the frames is dropped, in their order. They arrive in one read.
+async fn drops(host: &Arc<Host>, frames: &[&Frame]) -> Vec<DropReason> {
+    let link = Link::open(host, LinkKind::Broker, "a broker".to_owned(), None);
+    let arrive = |frame: &&Frame| Inbound::new(Box::new((*frame).clone()), link.connected(), Instant::now());
+    let mut reasons = Vec::new();
+    host.receive(&mut frames.iter().map(arrive).collect(), |_, reason| reasons.push(reason)).await;
+    reasons
+}
+
+#[tokio::test]
+async fn an_altered_copy_does_not_use_up_the_nonce_of_the_genuine_frame() {
+    for key in both_algorithms() {
+        let (host, genuine) = (plant(&KeyRing::new().with("hmi", key.trusted_key())), call_from_hmi(&key));
+        let unfenced = Frame { fence: "".into(), ..genuine.clone() };
+        let unsigned = Frame { signature: "".into(), ..genuine.clone() };
+        let reasons = drops(&host, &[&unfenced, &unsigned, &genuine]).await;
+        assert_eq!(reasons, [DropReason::BadSignature, DropReason::Unsigned]);
+        assert_eq!(drops(&host, &[&genuine]).await, [DropReason::Replayed]);
+    }
+}
+
+#[tokio::test]
+async fn of_many_copies_in_one_read_only_one_gets_in() {
+    for key in both_algorithms() {
+        let (host, frame) = (plant(&KeyRing::new().with("hmi", key.trusted_key())), call_from_hmi(&key));
+        assert_eq!(drops(&host, &[&frame; 70]).await, [DropReason::Replayed; 69]);
+    }
+}
+
+#[tokio::test]
+async fn a_key_that_is_added_replaced_or_revoked_counts_from_the_next_frame() {
+    let (ring, [old, new]) = (KeyRing::new(), both_algorithms());
+    let host = plant(&ring);
+    assert_eq!(drops(&host, &[&call_from_hmi(&old)]).await, [DropReason::UnknownSigner]);
+
+    ring.insert("hmi", old.trusted_key());
+    assert_eq!(drops(&host, &[&call_from_hmi(&old)]).await, []);
+
+    ring.insert("hmi", new.trusted_key());
+    let served = call_from_hmi(&new);
+    assert_eq!(drops(&host, &[&call_from_hmi(&old), &served]).await, [DropReason::BadSignature]);
+
+    assert!(ring.revoke("hmi") && !ring.revoke("hmi"));
+    assert_eq!(drops(&host, &[&call_from_hmi(&new)]).await, [DropReason::UnknownSigner]);
+
+    ring.insert("hmi", new.trusted_key());
+    assert_eq!(drops(&host, &[&served, &call_from_hmi(&new)]).await, [DropReason::Replayed]);
+}
+
+#[tokio::test]
+async fn a_frame_that_is_written_again_is_signed_again() {
+    let [key, _] = both_algorithms();
+    let host = plant(&KeyRing::new().with("hmi", key.trusted_key()));
+    let mut batch = [Outbound::new(Box::new(call_from_hmi(&key)))];
+    let hmi = Host::new(HostConfig { key: Some(key), ..config("hmi") }, Nobody);
+    for _ in 0..2 {
+        hmi.sign(&mut batch).await;
+        assert_eq!(drops(&host, &[batch[0].frame()]).await, []);
+    }
+}
+
+fn verifier(nonces: usize) -> Verifier {
+    Verifier::new(Box::new(KeyRing::new()), DEFAULT_FRESHNESS, nonces)
+}
+
+#[test]
+fn a_stale_frame_is_dropped_with_its_skew_and_keeps_its_nonce() {
+    let verifier = verifier(10);
+    let year = 365 * 24 * 3600;
+    for (timestamp, words) in
+        [(NOW - year * 1000, format!("{year} s behind")), (NOW + 61_000, "61 s ahead".into())]
+    {
+        let dropped = verifier.admit("hmi", timestamp, "n", NOW).unwrap_err();
+        assert!(dropped.reason == DropReason::Stale && dropped.detail.contains(&words), "{dropped:?}");
+    }
+    assert_eq!(verifier.admit("hmi", NOW + 61_000, "n", NOW + 1000), Ok(()));
+}
+
+#[test]
+fn a_window_that_pressure_has_narrowed_names_the_limit() {
+    let verifier = verifier(2);
+    for age in [3, 2, 1] {
+        assert_eq!(verifier.admit("hmi", NOW - age, &age.to_string(), NOW), Ok(()));
+    }
+    let dropped = verifier.admit("hmi", NOW - 3, "unseen", NOW).unwrap_err();
+    assert!(dropped.reason == DropReason::Stale && dropped.detail.contains("Limits::nonces"), "{dropped:?}");
+    assert_eq!(verifier.admit("hmi", NOW, "unseen", NOW), Ok(()));
+}
+
+proptest! {
+    #![proptest_config(arbitrary::seeded())]
+
+    #[test]
+    fn no_frame_gets_in_twice_whatever_the_clock_and_the_pressure(
+        nonces in 0..12usize,
+        arrivals in prop::collection::vec((0..3u8, 0..40u64, -50_000..50_000i64), 1..200),
+    ) {
+        let (verifier, mut admitted) = (verifier(nonces), HashSet::new());
+        prop_assert_eq!(verifier.admit("first", NOW, "n", NOW), Ok(()));
+        for (sender, frame, skew) in arrivals {
+            let timestamp = NOW + frame * 10_000;
+            let now = timestamp.saturating_add_signed(skew);
+            if verifier.admit(&sender.to_string(), timestamp, &frame.to_string(), now).is_ok() {
+                prop_assert!(admitted.insert((sender, frame)));
+            }
+        }
+    }
+}
