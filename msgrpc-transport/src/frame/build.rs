@@ -10,6 +10,8 @@ use crate::topics::Channel;
 
 pub(super) const HELLO_PATH: &str = "msgrpc";
 pub(super) const HELLO_EVENT: &str = "online";
+/// An empty array, in MsgPack.
+const NO_ARGUMENTS: Bytes = Bytes::from_static(&[0x90]);
 
 /// What a caller decides about a request. Its time to live and signature are added as it is written.
 #[derive(Clone, Debug, Default)]
@@ -102,7 +104,7 @@ impl Frame {
     /// Makes a name known on a direct link, where no broker keeps presence.
     pub fn hello(me: &Identity) -> Box<Self> {
         let topic = me.own_topic(Channel::Presence).clone();
-        let mut frame = Self::from_peer(me, Kind::Event, topic, Encoding::MsgPack, Bytes::new());
+        let mut frame = Self::from_peer(me, Kind::Event, topic, Encoding::MsgPack, NO_ARGUMENTS);
         frame.path = SmolStr::new_static(HELLO_PATH);
         frame.event = SmolStr::new_static(HELLO_EVENT);
         frame
