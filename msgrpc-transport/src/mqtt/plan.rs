@@ -68,6 +68,8 @@ impl Plan {
         };
         let mut subscriptions = match layout.single_inbox(me.name()) {
             Some(inbox) => vec![frames(&inbox, true)],
+            // A bridge's own connection only reads presence, and should need no other right.
+            None if host.config().relays && !serves => Vec::new(),
             None => {
                 let requests = serves.then(|| frames(shared.as_deref().unwrap_or(requests), true));
                 // Access rules may deny a server the answers to calls that it never makes.
@@ -83,5 +85,23 @@ impl Plan {
             frame_bytes: host.limits().frame_bytes,
         };
         Ok(Self { hello, qos, own_presence, all_presence, shared, subscriptions })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::HostConfig;
+    use crate::host::testing::{Nobody, config};
+
+    #[test]
+    fn a_bridge_subscribes_to_frames_only_for_its_devices() {
+        let filters = |serves| {
+            let host = Host::new(HostConfig { relays: true, serves, ..config("pump") }, Nobody);
+            let plan = Plan::new(&host, &Options::new(), &Layout::new(Version::V5, &host).unwrap()).unwrap();
+            plan.subscriptions.into_iter().map(|it| it.filter.replace("msgrpc/v2/", "")).collect::<Vec<_>>()
+        };
+        assert_eq!(filters(true), ["req/pump", "rsp/pump", "evt/pump", "presence/+"]);
+        assert_eq!(filters(false), ["presence/+"]);
     }
 }
