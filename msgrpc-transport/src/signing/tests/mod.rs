@@ -1,9 +1,10 @@
-//! `coverage` is about what a signature covers, `admission` about which signed frames get in, and `files`
-//! about keys on disk.
+//! `coverage` is about what a signature covers, `admission` about which signed frames get in, `files`
+//! about keys on disk, and `spec` about the worked examples in SPEC.md.
 
 mod admission;
 mod coverage;
 mod files;
+mod spec;
 
 use super::{DEFAULT_FRESHNESS, KeyRing, SigningKey, Verifier, signed_input};
 use crate::frame::Frame;
