@@ -1,8 +1,10 @@
 //! What a method may return, decided by trait so that any alias of `Result` works.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 
 use bytes::Bytes;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use crate::codec::{self, Wire};
 use crate::{Error, Failure};
@@ -54,6 +56,21 @@ pub trait MethodError: Send + 'static {
 
 /// Stands for the error type of a method that has none of its own.
 pub enum NoData {}
+
+/// No value matches it, so the contract leaves it out.
+impl JsonSchema for NoData {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "NoData".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        false.into()
+    }
+}
 
 impl MethodError for Error {
     type ForCaller = Self;
