@@ -4,8 +4,10 @@ use std::any::type_name;
 use std::marker::PhantomData;
 
 use schemars::generate::SchemaSettings;
+use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::params::{Param, Params};
 use super::{Event, Method, Semantics, Service, UNTYPED, definitions};
@@ -49,7 +51,7 @@ fn without_module_paths(name: &str) -> String {
 
 /// Whether an argument of this type can be left out, which the receiver reads as nil.
 pub fn accepts_nil<T: DeserializeOwned>() -> bool {
-    T::deserialize(serde_json::Value::Null).is_ok()
+    T::deserialize(Value::Null).is_ok()
 }
 
 pub struct Argument {
@@ -127,7 +129,26 @@ impl Builder {
     pub fn finish(mut self) -> Service {
         let (received, sent) = (self.received.take_definitions(true), self.sent.take_definitions(true));
         definitions::merge(&mut self.service, received, sent);
+        self.service.schemas_mut().for_each(|schema| RecursiveTransform(wide_integer).transform(schema));
         self.service
+    }
+}
+
+/// An integer beyond 64 bits travels as decimal text, which schemars cannot know.
+fn wide_integer(schema: &mut Schema) {
+    let pattern = match schema.get("format").and_then(Value::as_str) {
+        Some("int128") => "^-?[0-9]+$",
+        Some("uint128") => "^[0-9]+$",
+        _ => return,
+    };
+    let mut types = match schema.get("type") {
+        Some(Value::Array(types)) => types.clone(),
+        other => other.into_iter().cloned().collect(),
+    };
+    if let Some(integer) = types.iter().position(|name| name == "integer") {
+        types.insert(integer + 1, "string".into());
+        schema.insert("type".to_owned(), types.into());
+        schema.insert("pattern".to_owned(), pattern.into());
     }
 }
 

@@ -44,11 +44,11 @@ pub(super) fn merge(service: &mut Service, received: Definitions, sent: Definiti
         }
     }
     for method in &mut service.methods {
-        received_names.apply(method.params.0.iter_mut().flat_map(|param| &mut param.schema));
+        received_names.apply(method.params.schemas_mut());
         sent_names.apply([&mut method.result, &mut method.progress, &mut method.error].into_iter().flatten());
     }
     for event in &mut service.events {
-        sent_names.apply(event.params.0.iter_mut().flat_map(|param| &mut param.schema));
+        sent_names.apply(event.params.schemas_mut());
     }
 }
 

@@ -32,6 +32,12 @@ impl Param {
 #[serde(try_from = "Columns", into = "Columns")]
 pub(super) struct Params(pub Vec<Param>);
 
+impl Params {
+    pub fn schemas_mut(&mut self) -> impl Iterator<Item = &mut Schema> {
+        self.0.iter_mut().flat_map(|param| &mut param.schema)
+    }
+}
+
 /// Arguments as they are written: `paramNames` is what other implementations know, so the rest runs
 /// beside it.
 #[derive(Serialize, Deserialize)]

@@ -86,6 +86,15 @@ impl Service {
     pub fn definitions(&self) -> impl Iterator<Item = (&str, &Schema)> {
         self.definitions.iter().map(|(name, schema)| (name.as_str(), schema))
     }
+
+    pub(super) fn schemas_mut(&mut self) -> impl Iterator<Item = &mut Schema> {
+        let methods = self.methods.iter_mut().flat_map(|method| {
+            let answers = [&mut method.result, &mut method.progress, &mut method.error];
+            method.params.schemas_mut().chain(answers.into_iter().flatten())
+        });
+        let events = self.events.iter_mut().flat_map(|event| event.params.schemas_mut());
+        methods.chain(events).chain(self.definitions.values_mut())
+    }
 }
 
 /// The contract of one method.
