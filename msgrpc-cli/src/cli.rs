@@ -3,7 +3,7 @@
 use clap::{Parser, Subcommand};
 
 use crate::error::{Error, Result};
-use crate::{commands, log};
+use crate::{commands, contract, log};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,6 +34,8 @@ enum Command {
     Peers(commands::peers::Args),
     Tap(commands::tap::Args),
     Describe(commands::describe::Args),
+    Check(contract::check::Args),
+    Asyncapi(contract::asyncapi::Args),
     Keygen(commands::keygen::Args),
     Bridge(commands::bridge::Args),
     Broker(commands::broker::Args),
@@ -49,6 +51,8 @@ impl Cli {
             Command::Peers(args) => args.run().await,
             Command::Tap(args) => args.run().await,
             Command::Describe(args) => args.run().await,
+            Command::Check(args) => args.run().await,
+            Command::Asyncapi(args) => args.run().await,
             Command::Keygen(args) => args.run(),
             Command::Bridge(args) => args.run().await,
             Command::Broker(args) => args.run().await,

@@ -2,6 +2,7 @@
 
 mod cli;
 mod commands;
+mod contract;
 mod error;
 mod interrupt;
 mod log;

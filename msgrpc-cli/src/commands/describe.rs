@@ -1,5 +1,6 @@
 //! `msgrpc describe`.
 
+use crate::contract::signatures;
 use crate::error::Result;
 use crate::network::Network;
 use crate::source::Source;
@@ -26,6 +27,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result {
-        output::document(&Source::Peer(self.peer).load(&self.network).await?.to_json())
+        let contract = Source::Peer(self.peer).load(&self.network).await?;
+        output::document(&if self.json { contract.to_json() } else { signatures(&contract) })
     }
 }

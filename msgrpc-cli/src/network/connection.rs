@@ -24,7 +24,7 @@ const BROKER_FAILURE: &str = "could not connect to";
 pub struct Connection {
     /// The broker (mqtt, mqtts, ws, wss) or the listening peer (onp, onps, onp+serial, npc, npcs)
     #[arg(long, env = "MSGRPC_URL", hide_env_values = true, default_value = "mqtt://localhost")]
-    url: String,
+    pub url: String,
     /// The start of every topic [default: msgrpc/v2, or msgrpc/v1 on MQTT 3.1.1]
     #[arg(long, env = "MSGRPC_PREFIX", hide_env_values = true)]
     pub prefix: Option<String>,

@@ -1,0 +1,98 @@
+//! Follows the references and alternatives at the top of a type, until only its forms remain.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+
+use msgrpc::contract::Service;
+use serde_json::Value;
+
+use crate::contract::DEFINITIONS;
+use crate::contract::form::{Form, Keywords, Schemas};
+
+/// Alternatives multiply, and a contract may be a stranger's. No type that a program uses comes near this.
+const MOST_STEPS: usize = 2_000_000;
+
+/// The work that comparing one type may still take.
+pub struct Effort(Cell<usize>);
+
+impl Effort {
+    pub fn new() -> Self {
+        Self(Cell::new(MOST_STEPS))
+    }
+
+    pub fn spend(&self, steps: usize) -> Result<(), String> {
+        let left = self.0.get().checked_sub(steps).ok_or("the type has too many alternatives")?;
+        self.0.set(left);
+        Ok(())
+    }
+}
+
+/// The named types of one service.
+pub struct Definitions<'a>(HashMap<&'a str, &'a Value>);
+
+/// One choice among the alternatives met so far.
+#[derive(Clone)]
+struct Branch<'a> {
+    read: Keywords<'a>,
+    unread: Schemas<'a>,
+    /// The alternatives that are still to be chosen from.
+    choices: Vec<&'a [Value]>,
+}
+
+impl<'a> Definitions<'a> {
+    pub fn of(service: &'a Service) -> Self {
+        Self(service.definitions().map(|(name, schema)| (name, schema.as_value())).collect())
+    }
+
+    pub fn forms(&self, schemas: &Schemas<'a>, effort: &Effort) -> Result<Vec<Form<'a>>, String> {
+        let mut forms = Vec::new();
+        let mut branches =
+            vec![Branch { read: Keywords::default(), unread: schemas.clone(), choices: vec![] }];
+        while let Some(mut branch) = branches.pop() {
+            if !self.read(&mut branch, effort)? {
+                continue;
+            }
+            let Some(choices) = branch.choices.pop() else {
+                forms.extend(branch.read.forms());
+                continue;
+            };
+            effort.spend(choices.len() * (branch.read.0.len() + branch.choices.len()))?;
+            branches
+                .extend(choices.iter().rev().map(|choice| Branch { unread: vec![choice], ..branch.clone() }));
+        }
+        Ok(forms)
+    }
+
+    /// Reads all that holds without a further choice, and tells whether any value can take this branch.
+    fn read(&self, branch: &mut Branch<'a>, effort: &Effort) -> Result<bool, String> {
+        while let Some(schema) = branch.unread.pop() {
+            effort.spend(1 + branch.read.0.len())?;
+            let keywords = match schema {
+                Value::Object(keywords) => keywords,
+                Value::Bool(true) => continue,
+                Value::Bool(false) => return Ok(false),
+                other => return Err(format!("{other} is not a schema")),
+            };
+            // A type that is itself, as `struct Chain(Option<Box<Chain>>)` is, gains no form by that.
+            if branch.read.0.iter().any(|earlier| std::ptr::eq(*earlier, keywords)) {
+                let is_settled = branch.choices.is_empty() && branch.unread.is_empty();
+                if is_settled && branch.read.all("type").next().is_none() {
+                    return Ok(false);
+                }
+                continue;
+            }
+            branch.read.0.push(keywords);
+            let listed = |keyword| keywords.get(keyword).and_then(Value::as_array).map(Vec::as_slice);
+            branch.unread.extend(listed("allOf").into_iter().flatten());
+            branch.choices.extend(["oneOf", "anyOf"].into_iter().filter_map(listed));
+            if let Some(reference) = keywords.get("$ref") {
+                let name = reference.as_str().and_then(|target| target.strip_prefix(DEFINITIONS));
+                let target = name.and_then(|name| self.0.get(name));
+                branch
+                    .unread
+                    .push(target.ok_or_else(|| format!("{reference} is not among the service's $defs"))?);
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,69 @@
+//! A difference between the type that is written and the type that is read, and what it means for callers.
+
+use super::Verdict::{self, Breaking, Compatible, Warning};
+
+/// Which way a value travels. Callers keep the old contract, and the server has the new one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flow {
+    ToServer,
+    ToCaller,
+}
+
+#[derive(Clone)]
+pub enum Finding {
+    /// The reader has nothing like this form.
+    Refused { form: String, is_variant: bool },
+    /// The writer has nothing like this form.
+    Unused(String),
+    /// The two have like forms, which hold different values.
+    Differs { written: String, read: String, fits: bool },
+    /// A field that only the writer has.
+    Unread { refused: bool },
+    /// A field that only the reader has.
+    Unwritten { required: bool },
+    /// A field that the reader requires and the writer may leave out.
+    LeftOut { nullable: bool },
+    /// A field that the writer always has and the reader can do without.
+    Spare,
+}
+
+impl Finding {
+    pub fn breaks(&self, flow: Flow) -> bool {
+        self.judge(flow).0 == Breaking
+    }
+
+    pub fn judge(&self, flow: Flow) -> (Verdict, String) {
+        use Flow::{ToCaller, ToServer};
+        let (verdict, what) = match (self, flow) {
+            (Self::Refused { form, .. }, ToServer) => return (Breaking, format!("no longer accepts {form}")),
+            (Self::Refused { form, .. }, ToCaller) => return (Breaking, format!("may now be {form}")),
+            (Self::Unused(form), ToServer) => return (Compatible, format!("now also accepts {form}")),
+            (Self::Unused(form), ToCaller) => return (Compatible, format!("is no longer ever {form}")),
+            (Self::Differs { written, read, fits }, _) => {
+                let (old, new) = if flow == ToServer { (written, read) } else { (read, written) };
+                return (if *fits { Compatible } else { Breaking }, format!("changed from {old} to {new}"));
+            }
+            (Self::Unread { refused: true }, ToServer) => {
+                (Breaking, "removed, and unknown fields are refused")
+            }
+            (Self::Unread { refused: false }, ToServer) => {
+                (Warning, "removed; what callers send in it is ignored")
+            }
+            (Self::Unread { refused: true }, ToCaller) => {
+                (Breaking, "added, and callers refuse unknown fields")
+            }
+            (Self::Unread { refused: false }, ToCaller) => (Compatible, "added"),
+            (Self::Unwritten { required: true }, ToServer) => (Breaking, "added, and required"),
+            (Self::Unwritten { required: false }, ToServer) => (Compatible, "added, and optional"),
+            (Self::Unwritten { .. }, ToCaller) => (Breaking, "removed"),
+            (Self::LeftOut { .. }, ToServer) => (Breaking, "now required"),
+            (Self::LeftOut { nullable: false }, ToCaller) => (Breaking, "may now be left out"),
+            (Self::LeftOut { nullable: true }, ToCaller) => {
+                (Warning, "may now be left out; Rust callers read that as null, and others may not")
+            }
+            (Self::Spare, ToServer) => (Compatible, "now optional"),
+            (Self::Spare, ToCaller) => (Compatible, "now always present"),
+        };
+        (verdict, what.to_owned())
+    }
+}

@@ -1,0 +1,281 @@
+//! Compares services, methods, events and their lists of arguments.
+
+use msgrpc::contract::{Contract, Event, Method, Param, Semantics, Service};
+use msgrpc::schemars::Schema;
+
+use super::Change;
+use super::Verdict::{self, Breaking, Compatible, Warning};
+use super::expand::Definitions;
+use super::finding::{Finding, Flow};
+use super::types::{self, Type};
+use crate::contract::UNTYPED;
+use crate::contract::notation::{self, name};
+use crate::error::{Error, Result};
+
+pub fn compare(old: &Contract, new: &Contract) -> Result<Vec<Change>> {
+    let mut changes = Changes::default();
+    if old.name() != new.name() {
+        let what = format!("the peer is now named {}; callers address it by name", name(new.name()));
+        changes.add(Warning, &name(old.name()), what);
+    }
+    for (place, old, new) in changes.matched("", "service", old.services(), new.services(), Service::name) {
+        let definitions = (Definitions::of(old), Definitions::of(new));
+        Comparison { changes: &mut changes, definitions: &definitions }.service(&place, old, new)?;
+    }
+    new.services().iter().for_each(|service| changes.untyped(service));
+    Ok(changes.0)
+}
+
+#[derive(Default)]
+struct Changes(Vec<Change>);
+
+impl Changes {
+    fn add(&mut self, verdict: Verdict, place: &str, what: impl Into<String>) {
+        self.0.push(Change { verdict, place: place.to_owned(), what: what.into() });
+    }
+
+    /// Notes what only one side has, and gives the rest in pairs, each with its place.
+    fn matched<'a, T>(
+        &mut self,
+        prefix: &str,
+        noun: &str,
+        old: &'a [T],
+        new: &'a [T],
+        name_of: fn(&T) -> &str,
+    ) -> Vec<(String, &'a T, &'a T)> {
+        let place = |item| format!("{prefix}{}", name(name_of(item)));
+        let namesake = |item, among: &'a [T]| among.iter().find(|other| name_of(other) == name_of(item));
+        let mut pairs = Vec::new();
+        for item in old {
+            match namesake(item, new) {
+                Some(other) => pairs.push((place(item), item, other)),
+                None => self.add(Breaking, &place(item), format!("{noun} removed")),
+            }
+        }
+        for item in new.iter().filter(|item| namesake(item, old).is_none()) {
+            self.add(Compatible, &place(item), format!("{noun} added"));
+        }
+        pairs
+    }
+
+    /// Warns of each type whose next change would go unseen.
+    fn untyped(&mut self, service: &Service) {
+        let mut warn = |member: &str, params: &[Param], others: &[(&str, Option<&Schema>)]| {
+            let params = params.iter().map(|it| (format!("argument {}", name(it.name())), it.schema()));
+            for (part, schema) in params.chain(others.iter().map(|(part, it)| ((*part).to_owned(), *it))) {
+                if let Some(type_name) = schema.and_then(untyped_name) {
+                    let place = format!("{}.{}: {part}", name(service.name()), name(member));
+                    let what = format!(
+                        "{type_name} is described as any value; derive JsonSchema to have it checked"
+                    );
+                    self.add(Warning, &place, what);
+                }
+            }
+        };
+        for it in service.methods() {
+            warn(
+                it.name(),
+                it.params(),
+                &[("result", it.result()), ("progress", it.progress()), ("error", it.error())],
+            );
+        }
+        service.events().iter().for_each(|event| warn(event.name(), event.params(), &[]));
+    }
+}
+
+fn untyped_name(schema: &Schema) -> Option<&str> {
+    schema.get(UNTYPED)?.as_str()
+}
+
+struct Comparison<'a> {
+    changes: &'a mut Changes,
+    /// The old and the new.
+    definitions: &'a (Definitions<'a>, Definitions<'a>),
+}
+
+impl<'a> Comparison<'a> {
+    fn service(&mut self, place: &str, old: &'a Service, new: &'a Service) -> Result {
+        self.version(place, old.version(), new.version());
+        self.remarks(place, (old.doc(), false), (new.doc(), false));
+        for (which, service) in [("old", old), ("new", new)] {
+            let events = service.events().iter().flat_map(Event::params);
+            if service.methods().iter().any(|it| it.result().is_none())
+                || events.clone().any(|it| it.schema().is_none())
+            {
+                self.changes.add(
+                    Warning,
+                    place,
+                    format!("the {which} contract has no schemas, so types are not compared"),
+                );
+            }
+        }
+        let prefix = format!("{place}.");
+        for (place, old, new) in
+            self.changes.matched(&prefix, "method", old.methods(), new.methods(), Method::name)
+        {
+            self.manner(&place, old, new);
+            self.remarks(&place, (old.doc(), old.is_deprecated()), (new.doc(), new.is_deprecated()));
+            self.arguments(&place, old.params(), new.params(), Flow::ToServer)?;
+            self.answers(&place, old, new)?;
+        }
+        for (place, old, new) in
+            self.changes.matched(&prefix, "event", old.events(), new.events(), Event::name)
+        {
+            self.remarks(&place, (old.doc(), old.is_deprecated()), (new.doc(), new.is_deprecated()));
+            self.arguments(&place, old.params(), new.params(), Flow::ToCaller)?;
+        }
+        Ok(())
+    }
+
+    fn version(&mut self, place: &str, old: Option<&str>, new: Option<&str>) {
+        let what = format!("version changed from {} to {}", old.unwrap_or("none"), new.unwrap_or("none"));
+        if old.zip(new).is_some_and(|(old, new)| old.split('.').next() != new.split('.').next()) {
+            self.changes.add(Breaking, place, what + "; callers get IncompatibleVersion");
+        } else if old != new {
+            self.changes.add(Compatible, place, what);
+        }
+    }
+
+    /// Compares doc comments, and whether the member is deprecated.
+    fn remarks(&mut self, place: &str, old: (Option<&str>, bool), new: (Option<&str>, bool)) {
+        if old.0 != new.0 {
+            self.changes.add(Compatible, place, "documentation changed");
+        }
+        if old.1 != new.1 {
+            self.changes.add(
+                Compatible,
+                place,
+                if new.1 { "now deprecated" } else { "no longer deprecated" },
+            );
+        }
+    }
+
+    fn manner(&mut self, place: &str, old: &Method, new: &Method) {
+        let risk = |method: &Method| match method.semantics() {
+            Semantics::Query => 0,
+            Semantics::IdempotentCommand => 1,
+            _ => 2,
+        };
+        let kinds = format!("changed from {} to {}", old.semantics(), new.semantics());
+        if risk(new) > risk(old) {
+            self.changes.add(Breaking, place, kinds + ", which is less safe to repeat");
+        } else if risk(new) < risk(old) {
+            self.changes.add(Compatible, place, kinds);
+        }
+        match (old.is_deferred(), new.is_deferred()) {
+            (false, true) => self.changes.add(Breaking, place, "now deferred: it answers with a ticket"),
+            (true, false) => {
+                self.changes.add(Breaking, place, "no longer deferred: it answers without a ticket")
+            }
+            _ => {}
+        }
+        match (old.is_serial(), new.is_serial()) {
+            (false, true) => self.changes.add(Compatible, place, "now serial"),
+            (true, false) => {
+                self.changes.add(Warning, place, "no longer serial: calls may overlap and overtake")
+            }
+            _ => {}
+        }
+    }
+
+    /// Arguments travel by position. A server refuses surplus ones, while a subscriber ignores them.
+    fn arguments(&mut self, member: &str, old: &'a [Param], new: &'a [Param], flow: Flow) -> Result {
+        let place = |param: &Param| format!("{member}: argument {}", name(param.name()));
+        let position = |param: &Param, among: &[Param]| among.iter().position(|it| it.name() == param.name());
+        for (index, before) in old.iter().enumerate() {
+            let place = place(before);
+            // Where the types allow it, a moved argument is taken for another without any error.
+            if let Some(moved) = position(before, new).filter(|moved| *moved != index) {
+                self.changes.add(
+                    Breaking,
+                    &place,
+                    format!("moved from position {} to {}", index + 1, moved + 1),
+                );
+                continue;
+            }
+            let Some(after) =
+                new.get(index).filter(|after| position(after, old).is_none_or(|was| was == index))
+            else {
+                self.changes.add(Breaking, &place, "removed");
+                continue;
+            };
+            if before.name() != after.name() {
+                self.changes.add(Compatible, &place, format!("renamed to {}", name(after.name())));
+            }
+            if flow == Flow::ToServer
+                && before.is_optional() != after.is_optional()
+                && after.schema().is_some()
+            {
+                let finding =
+                    if after.is_optional() { Finding::Spare } else { Finding::LeftOut { nullable: false } };
+                let (verdict, what) = finding.judge(flow);
+                self.changes.add(verdict, &place, what);
+            }
+            self.types(&place, before.schema(), after.schema(), flow, false)?;
+        }
+        for (index, added) in new.iter().enumerate().filter(|(_, param)| position(param, old).is_none()) {
+            let (verdict, what) = match old.get(index) {
+                Some(before) if position(before, new).is_none() => continue,
+                Some(_) => (Breaking, "added in the place of another"),
+                None if flow == Flow::ToCaller => (Compatible, "added"),
+                None if added.is_optional() => (Compatible, "added, and optional"),
+                None => (Breaking, "added, and required"),
+            };
+            self.changes.add(verdict, &place(added), what);
+        }
+        Ok(())
+    }
+
+    fn answers(&mut self, method: &str, old: &'a Method, new: &'a Method) -> Result {
+        self.types(&format!("{method}: result"), old.result(), new.result(), Flow::ToCaller, false)?;
+        let has_schemas = old.result().is_some() && new.result().is_some();
+        for (part, old, new) in
+            [("progress", old.progress(), new.progress()), ("error", old.error(), new.error())]
+        {
+            let place = format!("{method}: {part}");
+            match (old, new) {
+                (None, Some(_)) if has_schemas => self.changes.add(Compatible, &place, "added"),
+                (Some(_), None) if has_schemas => {
+                    self.changes.add(Warning, &place, "removed; callers no longer get it")
+                }
+                _ => self.types(&place, old, new, Flow::ToCaller, part == "error")?,
+            }
+        }
+        Ok(())
+    }
+
+    fn types(
+        &mut self,
+        place: &str,
+        old: Option<&'a Schema>,
+        new: Option<&'a Schema>,
+        flow: Flow,
+        is_error: bool,
+    ) -> Result {
+        let Some((old, new)) = old.zip(new) else { return Ok(()) };
+        let findings = types::compare(
+            Type { schema: old.as_value(), definitions: &self.definitions.0 },
+            Type { schema: new.as_value(), definitions: &self.definitions.1 },
+            flow,
+        );
+        let findings =
+            findings.map_err(|cause| Error::usage(format_args!("cannot compare {place}: {cause}")))?;
+        let (before, after) = (notation::of(old.as_value()), notation::of(new.as_value()));
+        if findings.is_empty() && before != after {
+            let what = format!("changed from {before} to {after}");
+            match untyped_name(old).or(untyped_name(new)) {
+                Some(_) => self.changes.add(Warning, place, what + ", which cannot be compared"),
+                None => self.changes.add(Compatible, place, what),
+            }
+        }
+        for (path, finding) in findings {
+            let (mut verdict, mut what) = finding.judge(flow);
+            // The call failed either way, and a caller that cannot decode the error still learns that.
+            if is_error && matches!(finding, Finding::Refused { is_variant: true, .. }) {
+                (verdict, what) = (Warning, what + ", which callers get as a plain Exception");
+            }
+            self.changes.add(verdict, &format!("{place}{path}"), what);
+        }
+        Ok(())
+    }
+}

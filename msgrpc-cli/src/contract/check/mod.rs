@@ -1,0 +1,81 @@
+//! `msgrpc check`: what changed between two contracts, and whether callers built for the older one still work.
+//!
+//! `members` compares services, methods and events. For their types, `expand` follows references and
+//! alternatives, `fit` sets one form that is written against one that is read, `types` carries that through
+//! whole types, and `finding` judges each difference by the direction in which the value travels.
+
+mod expand;
+mod finding;
+mod fit;
+mod members;
+mod types;
+
+use std::fmt;
+
+use crate::error::{Error, Result};
+use crate::network::Network;
+use crate::output;
+use crate::source::Source;
+
+const EXAMPLES: &str = "Examples:
+  msgrpc check released.json plant.json       Compare two files
+  msgrpc check peer:plantServer plant.json    Compare what runs now with what is about to
+
+The exit status is 1 if a change breaks callers that were built for OLD.";
+
+/// List the changes between two contracts, and fail on those that break callers
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The contract that deployed callers were built for: a file, - for standard input, or peer:NAME
+    old: Source,
+    /// The contract that is to serve them, given likewise
+    new: Source,
+    #[command(flatten)]
+    network: Network,
+}
+
+impl Args {
+    pub async fn run(self) -> Result {
+        if self.old == Source::StandardInput && self.new == Source::StandardInput {
+            return Err(
+                Error::usage("standard input holds only one contract").hint("name a file for the other")
+            );
+        }
+        let (old, new) = (self.old.load(&self.network).await?, self.new.load(&self.network).await?);
+        let mut changes = members::compare(&old, &new)?;
+        changes.sort_by_key(|change| change.verdict);
+        changes.iter().try_for_each(output::line)?;
+        match changes.iter().filter(|change| change.verdict == Verdict::Breaking).count() {
+            0 if changes.is_empty() => output::line("no changes"),
+            0 => output::line("no breaking changes"),
+            1 => Err(Error::failed(format_args!("1 change breaks callers built for {}", self.old))),
+            count => Err(Error::failed(format_args!("{count} changes break callers built for {}", self.old))),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Verdict {
+    Breaking,
+    /// Calls still succeed but may act differently, or the contracts do not tell.
+    Warning,
+    Compatible,
+}
+
+struct Change {
+    verdict: Verdict,
+    place: String,
+    what: String,
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verdict = match self.verdict {
+            Verdict::Breaking => "breaking",
+            Verdict::Warning => "warning",
+            Verdict::Compatible => "compatible",
+        };
+        write!(f, "{verdict}: {}: {}", self.place, self.what)
+    }
+}
