@@ -59,7 +59,7 @@ impl<S: Service> Dialler<S> {
                         "Check that it speaks TLS, and that its certificate has that name and a trusted authority"
                     }
                     _ => {
-                        "Check the address and that the far end has started, or wait for it with `retry_for`"
+                        "Check the address and that the far end has started; code can wait for it with `retry_for`"
                     }
                 };
                 return Err(SetupError::new(format!(
