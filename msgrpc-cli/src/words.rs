@@ -8,6 +8,7 @@ use std::time::Duration;
 use msgrpc::Value;
 
 use crate::error::{Error, Result};
+use crate::secrets;
 
 const LONGEST_NAME: usize = 128;
 
@@ -15,11 +16,15 @@ const LONGEST_NAME: usize = 128;
 pub fn of_the_command_line() -> Vec<OsString> {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     for at in 1..words.len() {
-        let follows_an_option =
-            words[at - 1].to_str().is_some_and(|it| it.starts_with("--") && it != "--json");
+        let wants_a_value = |word: &str| {
+            word.starts_with("--")
+                && !word.contains('=')
+                && !matches!(word, "--" | "--json" | "--verbose" | "--allow-plaintext")
+        };
         if let Some(word) = words[at].to_str()
-            && !follows_an_option
+            && !words[at - 1].to_str().is_some_and(wants_a_value)
             && word.starts_with('-')
+            && word[1..].contains(['-', '+'])
             && word.parse::<Value>().is_ok()
         {
             words[at] = format!(" {word}").into();
@@ -60,7 +65,7 @@ impl FromStr for Member {
     /// A path may hold dots itself, so the last one divides.
     fn from_str(word: &str) -> std::result::Result<Self, Self::Err> {
         match word.rsplit_once('.') {
-            Some((path, name)) if !path.is_empty() && !name.is_empty() => {
+            Some((path, name)) if !path.is_empty() && !name.is_empty() && !path.contains("://") => {
                 Ok(Self { path: path.to_owned(), name: name.to_owned() })
             }
             _ => Err("write the service's path, a dot and the name; `msgrpc describe PEER` lists them"),
@@ -83,7 +88,7 @@ pub fn json_arguments(words: &[String]) -> Result<Vec<Value>> {
                 error
                     .hint(r#"put it in single quotes, with keys and text in double quotes: '{"label": "a"}'"#)
             } else {
-                let quoted = shell_quoted(&Value::from(word.as_str()).to_string());
+                let quoted = shell_quoted(&Value::from(secrets::masked(word.clone())).to_string());
                 error.hint(format_args!("to pass it as text, quote it for both JSON and the shell: {quoted}"))
             }
         })

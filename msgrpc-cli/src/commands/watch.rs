@@ -56,6 +56,8 @@ impl Args {
         while Some(printed) != self.count
             && let Some(update) = events.recv().await
         {
+            // A stream that is never empty would otherwise keep Ctrl-C waiting.
+            tokio::task::consume_budget().await;
             printed += u64::from(matches!(update, Update::Event(_)));
             as_json(update, &events).map_or(Ok(()), output::line)?;
         }

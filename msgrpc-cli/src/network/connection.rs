@@ -124,10 +124,10 @@ impl Connection {
             return Error::usage(message);
         }
         let error = Error::from(msgrpc::Error::from(cause));
-        if !message.starts_with(BROKER_FAILURE) {
-            error
-        } else if message.contains("certificate") {
+        if message.contains("certificate") {
             error.hint("--tls-ca, --tls-server-name, --tls-cert and --tls-key set the certificates")
+        } else if !message.starts_with(BROKER_FAILURE) {
+            error
         } else if message.contains("credentials") {
             error.hint(format_args!("log in with --username, and --password-file or {PASSWORD_VARIABLE}"))
         } else {

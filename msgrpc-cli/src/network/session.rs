@@ -38,15 +38,18 @@ impl Session {
                 "this command was the peer {}; --name and --key choose another",
                 self.peer.name()
             )),
-            Code::TransportError => self.absence(server),
+            Code::TransportError if failure.message().contains("nobody on") => self.absence(server),
+            Code::Timeout if failure.message().starts_with("the ticket") => {
+                Some("--ticket-timeout sets how long to wait for the outcome".to_owned())
+            }
             Code::Timeout => self
                 .rejected_answer(server)
                 .or_else(|| self.absence(server))
                 .or_else(|| Some(self.silence(server))),
-            Code::UnknownOutcome if self.far_end == FarEnd::Peer => Some(format!(
-                "a listener drops a call that is not addressed to its own name, or not signed as it requires; \
-                 `msgrpc peers` shows the name, and the log of {server} the reason"
-            )),
+            // NPC must answer even a frame that it drops.
+            Code::UnknownOutcome if failure.message().contains("empty RESPONSE") => {
+                Some(self.silence(server))
+            }
             _ => None,
         }
     }
@@ -83,7 +86,7 @@ impl Session {
         };
         match self.far_end {
             FarEnd::Peer => {
-                format!("{server} may be slow, or not the name that `msgrpc peers` shows; {requirement}")
+                format!("check that `msgrpc peers` shows {server} at this URL; {requirement}")
             }
             FarEnd::Broker | FarEnd::Mqtt311Broker => {
                 format!("{server} may need a longer --timeout; {requirement}")

@@ -24,6 +24,8 @@ impl Progress {
 
     /// Keeps the spinner turning. Nothing is drawn for an answer that is already there.
     pub async fn while_waiting<T>(&self, next: impl Future<Output = T>) -> T {
+        // Reports that never pause would otherwise keep Ctrl-C waiting.
+        tokio::task::consume_budget().await;
         let mut next = std::pin::pin!(next);
         loop {
             match tokio::time::timeout(TICK, &mut next).await {
