@@ -24,7 +24,10 @@ async fn peers_lists_all_who_are_online_in_order() {
 async fn describe_prints_signatures_or_the_contract_file() {
     let site = Site::start().await;
     let signatures = site.run("describe plantServer").success();
-    assert!(signatures.contains("Gives its argument back."), "{signatures}");
+    assert!(
+        signatures.contains("Gives its argument back.") && signatures.contains("add(a: "),
+        "{signatures}"
+    );
     assert_harmless(&signatures);
 
     let file = site.run("describe plantServer --json").success();
