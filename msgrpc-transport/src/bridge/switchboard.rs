@@ -111,7 +111,7 @@ pub(super) fn refuse(inbound: &Inbound, dropped: &Dropped) {
         route.send(rpc::no_answer(if is_overload { "Busy" } else { rpc::code_for(dropped.reason) }));
     } else if frame.is_hello() {
         // It would wait for calls for ever. Cut off, it learns why, and says hello again when it returns.
-        route.send(rpc::dismissal(format!("the name {:?} is refused: {}", frame.source, dropped.detail)));
+        route.send(rpc::dismissal(&frame.source, &dropped.detail));
     }
 }
 

@@ -18,8 +18,9 @@ pub(crate) fn no_answer(code: &'static str) -> Outbound {
     Outbound::new(Box::new(Frame { kind: Kind::Error, code: SmolStr::new_static(code), ..Frame::default() }))
 }
 
-/// A note that ends the connection, telling the far end why if its protocol can.
-pub(crate) fn dismissal(reason: String) -> Outbound {
+/// A note that ends the connection of a device whose hello is refused, telling it why if its protocol can.
+pub(crate) fn dismissal(name: &str, why: &str) -> Outbound {
+    let reason = format!("the name {name:?} is refused: {why}");
     Outbound::new(Box::new(Frame { kind: Kind::Event, event: reason.into(), ..Frame::default() }))
 }
 
@@ -119,8 +120,11 @@ impl Rpc {
         now: Instant,
     ) -> Result<(), DropReason> {
         if self.certificate.as_ref().is_some_and(|it| it.names().all(|name| name != frame.source)) {
-            let why = "the connection's certificate does not have that name".into();
-            return Err(self.drop_frame(&frame.source, DropReason::WrongName, why));
+            let why = "the connection's certificate does not have that name";
+            if frame.is_hello() && self.host().config().relays {
+                self.route.send(dismissal(&frame.source, why));
+            }
+            return Err(self.drop_frame(&frame.source, DropReason::WrongName, why.into()));
         }
         self.owed += usize::from(frame.kind.is_request());
         self.has_subscriber |= frame.kind == Kind::Subscribe;

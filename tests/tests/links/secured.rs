@@ -111,3 +111,15 @@ async fn mutual_tls_says_which_name_a_bridged_device_may_take() {
     let admin = calling("admin").connect(site.mutual(url, "admin")).start().await.unwrap();
     assert_eq!(known_as(&admin, "plant").await, "admin");
 }
+
+#[tokio::test]
+async fn a_bridged_device_that_only_serves_is_told_that_its_certificate_lacks_its_name() {
+    let site = Site::new();
+    let listener = site.mutual(SECURE_LISTENERS[0], "127.0.0.1");
+    let bridge = Bridge::builder("memory://bridge-tls-hello").listen(listener).start().await.unwrap();
+    let url = &bridge.listening_on()[0];
+    let misnamed = serving("pump").connect(site.mutual(url, "guest")).start().await.unwrap();
+    eventually(|| misnamed.connections()[0].last_loss().is_some_and(|why| why.contains("certificate"))).await;
+    let _pump = serving("pump").connect(site.mutual(url, "pump")).start().await.unwrap();
+    eventually(|| bridge.devices() == ["pump"]).await;
+}
