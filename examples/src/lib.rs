@@ -19,9 +19,13 @@ pages! {
 
     guarantees: "docs/guarantees.md",
 
+    interop: "docs/interop.md",
+
     mqtt: "docs/mqtt.md",
 
     observability: "docs/observability.md",
+
+    security: "docs/security.md",
 
     transports: "docs/transports.md",
 }

@@ -34,8 +34,8 @@ impl Context {
         Self(Arc::new(Request { node, responder: Responder::new(inbound), budget, event: OnceLock::new() }))
     }
 
-    /// The calling peer's name. It is only a claim, unless the request [is signed](Self::is_signed) or came over
-    /// a direct link with mutual TLS.
+    /// The calling peer's name. It is only a claim, unless the request [is signed](Self::is_signed) or came to
+    /// this peer's own listener under mutual TLS.
     pub fn caller(&self) -> &str {
         self.frame().source()
     }
