@@ -7,7 +7,7 @@ use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
-use tokio_rustls::rustls::{ClientConfig, CommonState, RootCertStore, ServerConfig};
+use tokio_rustls::rustls::{ClientConfig, CommonState, Error, RootCertStore, ServerConfig};
 use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
 
 use super::{Certificate, Pem, Stream, Tls};
@@ -28,7 +28,7 @@ impl Connector {
             builder.with_safe_default_protocol_versions().map_err(unusable)?.with_root_certificates(roots);
         let config = match &tls.identity {
             Some((chain, key)) => {
-                builder.with_client_auth_cert(chain.chain()?, key.key()?).map_err(unusable)?
+                builder.with_client_auth_cert(chain.chain()?, key.key()?).map_err(wrong_identity)?
             }
             None => builder.with_no_client_auth(),
         };
@@ -67,7 +67,9 @@ impl Acceptor {
         };
         let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
         let config = builder.map_err(unusable)?.with_client_cert_verifier(clients);
-        Ok(Self(Arc::new(config.with_single_cert(chain.chain()?, key.key()?).map_err(unusable)?).into()))
+        Ok(Self(
+            Arc::new(config.with_single_cert(chain.chain()?, key.key()?).map_err(wrong_identity)?).into(),
+        ))
     }
 
     pub(crate) async fn accept(
@@ -146,6 +148,15 @@ impl Pem {
             Self::File(path) => SetupError::new(format!("cannot use {path:?} for TLS: {cause}")),
             Self::Bytes(_) => SetupError::new(format!("cannot use the given PEM for TLS: {cause}")),
         }
+    }
+}
+
+fn wrong_identity(cause: Error) -> SetupError {
+    match cause {
+        Error::InconsistentKeys(_) => {
+            unusable("the private key does not belong to the chain's first certificate")
+        }
+        other => unusable(other),
     }
 }
 
