@@ -9,7 +9,7 @@ use msgrpc::tap::Tap;
 use msgrpc::{Endpoint, KeyRing, SetupError, Tls};
 
 use crate::error::{Error, Result};
-use crate::secrets;
+use crate::{output, secrets};
 
 const PASSWORD_VARIABLE: &str = "MSGRPC_PASSWORD";
 const BROKER_SCHEMES: [&str; 4] = ["mqtt", "mqtts", "ws", "wss"];
@@ -105,6 +105,10 @@ impl Connection {
         Ok(endpoint)
     }
 
+    pub fn has_certificate(&self) -> bool {
+        self.tls_cert.is_some()
+    }
+
     /// Listens to the broker without being a peer.
     pub async fn tap(&self, trusted: Option<KeyRing>) -> Result<Tap> {
         let mut builder = Tap::builder(self.endpoint()?);
@@ -184,9 +188,15 @@ fn read_password(path: &Path) -> Result<String> {
     let bytes = std::fs::read(path).map_err(|cause| unusable(&cause))?;
     let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
     let text = text.ok_or_else(|| unusable(&"it is not UTF-8 text").hint("save it as UTF-8"))?;
-    let mut lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']).filter(|line| !line.is_empty());
+    let mut lines =
+        text.trim_start_matches('\u{feff}').split(['\r', '\n']).filter(|line| !line.trim().is_empty());
     match (lines.next(), lines.next()) {
-        (Some(password), None) => Ok(password.to_owned()),
+        (Some(password), None) => {
+            if password.trim() != password {
+                output::remark("warning: the password in --password-file includes the spaces around it");
+            }
+            Ok(password.to_owned())
+        }
         (None, _) => Err(unusable(&"it is empty")),
         (Some(_), Some(_)) => Err(unusable(&"it has several lines").hint("leave only the password in it")),
     }

@@ -81,7 +81,8 @@ impl Network {
             builder = builder.trust(trusted.clone());
         }
         let peer = adjust(builder).start().await.map_err(|cause| self.connection.failed_to_start(cause))?;
-        Ok(Session { peer, far_end, signs: self.key.is_some(), trusted })
+        let has_certificate = self.connection.has_certificate();
+        Ok(Session { peer, far_end, signs: self.key.is_some(), has_certificate, trusted })
     }
 }
 

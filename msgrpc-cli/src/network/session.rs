@@ -11,6 +11,7 @@ pub struct Session {
     pub(super) peer: Peer,
     pub(super) far_end: FarEnd,
     pub(super) signs: bool,
+    pub(super) has_certificate: bool,
     pub(super) trusted: Option<KeyRing>,
 }
 
@@ -85,6 +86,11 @@ impl Session {
             "if it requires signatures, add --key".to_owned()
         };
         match self.far_end {
+            FarEnd::Peer if self.has_certificate => format!(
+                "check that {} is a name in --tls-cert (--name sets it), \
+                 and that {server} is at this URL; {requirement}",
+                self.peer.name()
+            ),
             FarEnd::Peer => {
                 format!("check that `msgrpc peers` shows {server} at this URL; {requirement}")
             }

@@ -36,7 +36,7 @@ fn credentials_come_from_the_url_a_variable_or_a_file() {
     assert_logs_in("ada@", |it| it.env("MSGRPC_PASSWORD", "hunter 2"));
     assert_logs_in("bob:hunter%202@", |it| it.env("MSGRPC_USERNAME", "ada"));
     let file = tempfile::NamedTempFile::new().unwrap();
-    for saved in ["hunter 2", "hunter 2\n", "\u{feff}hunter 2\r\n\r\n"] {
+    for saved in ["hunter 2", "hunter 2\n", "\u{feff}hunter 2\r\n  \r\n"] {
         std::fs::write(&file, saved).unwrap();
         assert_logs_in("", |it| it.args(["--username", "ada", "--password-file"]).arg(file.path()));
     }
@@ -49,6 +49,20 @@ fn a_password_file_that_is_not_one_password_is_refused() {
         std::fs::write(&file, saved).unwrap();
         let mut command = at("mqtt://127.0.0.1:0", "peers --username ada --password-file");
         assert!(!run(command.arg(file.path())).failure(2, &[cause]).contains("hunter"));
+    }
+}
+
+#[test]
+fn stray_spaces_in_a_secret_file_are_pointed_out() {
+    let folder = tempfile::tempdir().unwrap();
+    for (saved, is_stray) in [("hunter2\r\n", false), ("hunter2 \n", true)] {
+        std::fs::write(folder.path().join("ada.hmac"), saved).unwrap();
+        for option in ["--key", "--username ada --password-file"] {
+            let mut command = at("mqtt://127.0.0.1:0", &format!("call a b.c {option} ada.hmac"));
+            let said = run(command.current_dir(&folder)).failure(1, &["could not connect"]);
+            assert_eq!(said.contains("around it"), is_stray, "{said}");
+            assert!(!said.contains("hunter"), "{said}");
+        }
     }
 }
 

@@ -40,6 +40,9 @@ async fn each_end_checks_the_others_certificate() {
     call("--tls-ca ca.crt --tls-cert pump.crt").failure(2, &["--tls-key"]);
     let trusting = "--tls-ca ca.crt --tls-server-name gate";
     call(&format!("{trusting} --timeout 2s")).failure(1, &[]);
+    call(&format!("{trusting} --tls-cert pump.crt --tls-key gate.key")).failure(2, &["does not belong"]);
+    let as_another = format!("{trusting} --tls-cert gate.crt --tls-key gate.key --timeout 2s");
+    call(&as_another).failure(1, &["pump is a name in --tls-cert"]);
     assert_eq!(call(&format!("{trusting} --tls-cert pump.crt --tls-key pump.key")).success(), "\"pump\"\n");
 }
 
