@@ -13,6 +13,8 @@ pages! {
 
     bridge: "docs/bridge.md",
 
+    cli: "docs/cli.md",
+
     deployment: "docs/deployment.md",
 
     events_and_tickets: "docs/events-and-tickets.md",
