@@ -8,6 +8,7 @@ use msgrpc_transport::internal::{Backoff, LogLimit, lock};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use super::twins::Twins;
 use crate::store::{Claim, Claimed, CommandId, DynStore, Entry, Record, State, StoreError};
 use crate::{Error, Result};
 
@@ -34,6 +35,7 @@ pub(crate) async fn within_patience<T>(operation: impl Future<Output = Result<T,
 pub(crate) struct Commands {
     store: Arc<dyn DynStore>,
     held: Mutex<HashMap<CommandId, Holding>>,
+    pub(super) twins: Twins,
 }
 
 struct Holding {
@@ -44,7 +46,7 @@ struct Holding {
 
 impl Commands {
     pub(crate) fn new(store: Arc<dyn DynStore>) -> Self {
-        Self { store, held: Mutex::default() }
+        Self { store, held: Mutex::default(), twins: Twins::default() }
     }
 
     pub(crate) fn store(&self) -> &dyn DynStore {
@@ -68,6 +70,9 @@ impl Commands {
     /// Starts the heartbeat of a claim that was granted.
     pub(super) fn hold<'a>(&'a self, claim: &'a Claim) -> Held<'a> {
         lock(&self.held).insert(*claim.command(), Holding { claim: claim.clone(), waiters: None });
+        if claim.is_keyed() {
+            self.twins.announce(claim.command());
+        }
         Held { commands: self, claim }
     }
 

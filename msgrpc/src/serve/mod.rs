@@ -16,6 +16,7 @@ mod record;
 mod responder;
 mod services;
 mod turnstile;
+mod twins;
 
 pub(crate) use admission::Admission;
 pub use authorizer::Access;

@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::OptionFuture;
 use tokio::time::{Instant, timeout_at};
 
 use super::commands::{Held, LEASE};
 use super::context::invalid_params;
 use super::naming::{Named, command_id};
 use super::pipeline::{Attempt, ownership_changed};
+use super::twins::Lookout;
 use super::{Context, record};
 use crate::store::{Claim, Claimed, Entry, State};
 use crate::{Code, Error, Result, codec, time};
@@ -35,12 +37,10 @@ pub(super) async fn run_command(mut attempt: Attempt<'_>, arguments: &[u8]) -> R
                 }
             },
         };
-        attempt.place = None;
+        // It keeps its place meanwhile: if the attempt that holds the claim is refused, this one runs after all.
         if let Some(outcome) = Box::pin(outcome_of(&mut attempt, &claim, entry)).await.transpose() {
             return outcome;
         }
-        // The attempt that held the claim was refused, so this one may run after all.
-        attempt.place = attempt.wanted.take_place();
     }
 }
 
@@ -73,6 +73,8 @@ fn is_claimable_at_once(attempt: &Attempt<'_>) -> bool {
 /// `None` once it is this attempt's turn. A command that has an entry is never reported as refused.
 async fn look_up_or_queue(attempt: &mut Attempt<'_>, claim: &Claim) -> Result<Option<Entry>> {
     let (cx, commands) = (attempt.cx, &attempt.cx.node().commands);
+    let watch = || claim.is_keyed().then(|| commands.twins.watch(claim.command()));
+    let mut lookout = watch();
     if let Some(entry) = commands.look_up(claim.command()).await? {
         return Ok(Some(entry));
     }
@@ -84,10 +86,22 @@ async fn look_up_or_queue(attempt: &mut Attempt<'_>, claim: &Claim) -> Result<Op
     if let Some(no_room) = attempt.no_room {
         return Err(turned_away(cx, no_room.into()));
     }
-    match attempt.wait_for_turn().await {
-        Ok(()) => Ok(None),
-        // An attempt further up the line may have started it meanwhile.
-        Err(late) => commands.look_up(claim.command()).await?.map(Some).ok_or(late),
+    loop {
+        let late = tokio::select! {
+            biased;
+            turn = attempt.wait_for_turn() => match turn {
+                Ok(()) => return Ok(None),
+                Err(late) => Some(late),
+            },
+            Some(()) = OptionFuture::from(lookout.map(Lookout::claimed)) => None,
+        };
+        lookout = watch();
+        // An attempt further up the line, or at another replica, may have started it meanwhile.
+        match (commands.look_up(claim.command()).await?, late) {
+            (Some(entry), _) => return Ok(Some(entry)),
+            (None, Some(late)) => return Err(late),
+            (None, None) => {}
+        }
     }
 }
 
