@@ -268,7 +268,7 @@ impl PeerBuilder {
             lifecycle: Default::default(),
             middleware: self.middleware,
             router: Default::default(),
-            greets: serves || has_a_choice_of_links,
+            greets: (serves || has_a_choice_of_links).into(),
             services: Services::new(&self.name, self.instances)?,
             authorizer: self.authorizer,
             commands: Commands::new(self.store.unwrap_or_else(|| Arc::new(MemoryStore::new()))),

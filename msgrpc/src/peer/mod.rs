@@ -66,19 +66,23 @@ impl Peer {
         self.transports.iter().filter_map(|transport| transport.listening_on()).collect()
     }
 
-    /// The names that are online, sorted: those that a broker lists, and those known on direct links.
-    /// Replicas announce nothing, so they are not among them.
+    /// The other peers that are online, sorted: those that a broker lists, and those known on direct links.
+    /// Replicas announce nothing, so they are not among them. The list fills only after [`start`](PeerBuilder::start)
+    /// has returned, so [wait for](Self::wait_for) a peer that must be there.
     pub fn peers(&self) -> Vec<String> {
+        self.node.ask_for_names();
         self.node.router.online().into_iter().collect()
     }
 
     /// Yields the peers that are online now, and then each one that comes or goes.
     pub fn watch_peers(&self) -> Watch<Presence> {
+        self.node.ask_for_names();
         watch::peers(&self.node)
     }
 
     /// Waits until `peer` is online, for at most `patience`.
     pub async fn wait_for(&self, peer: &str, patience: Duration) -> Result<()> {
+        self.node.ask_for_names();
         let waited = timeout(patience, self.node.router.until(|router| router.is_online(peer))).await;
         waited.map_err(|_| Error::never_left(format_args!("{peer} did not come online within {patience:?}")))
     }

@@ -1,6 +1,7 @@
 //! The state of a running peer, and where each frame and link change goes.
 
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -50,7 +51,7 @@ pub(crate) struct Node {
     pub(crate) middleware: Vec<Box<dyn Layer>>,
     pub(crate) router: Router,
     /// Whether it says hello on the links that it dials: it serves, or must learn who is at the far end.
-    pub(super) greets: bool,
+    pub(super) greets: AtomicBool,
 
     pub(crate) services: Services,
     pub(crate) authorizer: Option<Box<Authorizer>>,
@@ -77,6 +78,14 @@ impl Node {
 
     fn hello(&self) -> Outbound {
         Outbound::new(Frame::hello(self.identity()))
+    }
+
+    /// A listener says who it is only in answer to a hello, which a peer that only calls has had no need for.
+    pub(super) fn ask_for_names(&self) {
+        if !self.greets.swap(true, Ordering::SeqCst) {
+            let dialled = self.router.dialled();
+            dialled.iter().filter(|link| link.is_connected()).for_each(|link| link.send(self.hello()));
+        }
     }
 
     /// On a direct link, a peer's name is known from its requests and its hello.
@@ -146,7 +155,7 @@ impl Receiver for Handle {
         match change {
             LinkChange::Opened => {}
             LinkChange::Connected(_) => {
-                if link.kind() == LinkKind::Dialled && node.greets {
+                if link.kind() == LinkKind::Dialled && node.greets.load(Ordering::SeqCst) {
                     link.send(node.hello());
                 }
                 node.feeds.ask_again_over(link.id());

@@ -112,6 +112,12 @@ impl Router {
         lock(&self.table).outward.iter().map(|outward| outward.status.clone()).collect()
     }
 
+    pub(super) fn dialled(&self) -> Vec<Arc<Link>> {
+        let table = lock(&self.table);
+        let links = table.outward.iter().map(|outward| &outward.link);
+        links.filter(|link| link.kind() == LinkKind::Dialled).cloned().collect()
+    }
+
     pub(super) fn knows_every_far_end(&self) -> bool {
         let table = lock(&self.table);
         let mut dialled = table.outward.iter().filter(|outward| outward.link.kind() == LinkKind::Dialled);
@@ -139,10 +145,11 @@ impl Router {
     }
 
     pub(super) fn presence(&self, link: &Link, peer: &str, online: bool) {
+        let is_this_peer = link.host().identity().name() == peer;
         if let Some(outward) = lock(&self.table).outward(link) {
             if !online {
                 outward.online.remove(peer);
-            } else if outward.online.len() < link.host().limits().known_peers {
+            } else if !is_this_peer && outward.online.len() < link.host().limits().known_peers {
                 outward.online.insert(peer.into());
             }
         }
