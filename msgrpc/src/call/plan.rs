@@ -123,6 +123,9 @@ impl Plan {
         let (node, began) = (self.handle.node()?, Instant::now());
         self.complete(&node)?;
         let (request, deadline) = (&self.request, self.deadline(&node, began));
+        if deadline <= began {
+            return Err(Error::never_left(format_args!("the call to {} had no time left", request.peer)));
+        }
         let traceparent = Some(request.traceparent.as_str()).filter(|it| !it.is_empty());
         let span = telemetry::span(Side::Calling, &request.peer, &request.path, &request.method, traceparent);
         let answered = if node.middleware.is_empty() && self.options.retry.is_none() {
