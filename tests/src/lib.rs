@@ -1,1 +1,13 @@
-//! tests
+//! What the test suites share: a service to watch and hold up, keys, a scripted far end, and ways to wait.
+
+mod keys;
+mod plant;
+mod script;
+mod verdict;
+mod waiting;
+
+pub use keys::{key_of, signing};
+pub use plant::{Boiler, Mishap, Plant, PlantClient, PlantError, PlantEvents, PlantServer};
+pub use script::{Script, signed, signed_at};
+pub use verdict::{Verdict, verdict};
+pub use waiting::{PATIENCE, eventually, settle, soon};

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use crate::node::PATIENCE;
+const LONGEST_START: Duration = Duration::from_secs(60);
 
 pub struct Mosquitto {
     process: Child,
@@ -54,7 +54,7 @@ impl Mosquitto {
             .stdout(Stdio::null())
             .stderr(Stdio::null());
         let mut broker = Self { process: command.spawn().unwrap(), ports, _folder: folder };
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + LONGEST_START;
         while broker.process.try_wait().unwrap().is_none() && Instant::now() < deadline {
             if std::fs::read_to_string(&log).is_ok_and(|log| log.contains(" running")) {
                 return Some(broker);

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use msgrpc::{Bytes, Context, Endpoint, KeyRing, Peer, PeerBuilder, SigningKey};
+use msgrpc::{Bytes, Context, Endpoint, Peer, PeerBuilder};
+pub use msgrpc_tests::{PATIENCE, eventually, signing, soon};
 use serde_json::json;
 
-/// Far longer than anything takes, even on a loaded machine.
-pub const PATIENCE: Duration = Duration::from_secs(60);
 pub const LISTENERS: [&str; 2] = ["onp://127.0.0.1:0", "npc://127.0.0.1:0"];
 
 #[msgrpc::service(name = "valve")]
@@ -59,12 +58,6 @@ pub async fn plant_at(endpoint: impl Into<Endpoint>) -> (Peer, String) {
     (plant, url)
 }
 
-/// Signs as `name`, and trusts only `other`. Keys follow from names.
-pub fn signing(peer: PeerBuilder, name: &str, other: &str) -> PeerBuilder {
-    let key = |name: &str| SigningKey::ed25519(format!("{name:32}").as_bytes().try_into().unwrap());
-    peer.sign_with(key(name)).trust(KeyRing::new().with(other, key(other).trusted_key()))
-}
-
 /// The name by which `server` knows `peer`.
 pub async fn known_as(peer: &Peer, server: &str) -> String {
     peer.client::<ValveClient>(server).caller().await.unwrap()
@@ -74,19 +67,6 @@ pub async fn known_as(peer: &Peer, server: &str) -> String {
 pub fn call_envelope(source: &str, server: &str, correlation: &str) -> serde_json::Value {
     let (to, ttl) = (format!("msgrpc/v2/req/{server}"), PATIENCE.as_millis());
     json!({"src": source, "kind": "call", "path": "valve", "method": "caller", "corr": correlation, "to": to, "ttl": ttl})
-}
-
-pub async fn soon<T>(future: impl IntoFuture<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future).await.expect("it did not happen in time")
-}
-
-pub async fn eventually(mut condition: impl FnMut() -> bool) {
-    soon(async {
-        while !condition() {
-            tokio::time::sleep(Duration::from_millis(5)).await;
-        }
-    })
-    .await;
 }
 
 /// A device that writes its envelopes by hand.
