@@ -7,6 +7,8 @@ mod exchanges;
 mod future;
 mod plan;
 mod retry;
+#[cfg(test)]
+mod tests;
 mod ticket;
 
 pub(crate) use client::Inherited;
