@@ -154,3 +154,17 @@ impl fmt::Debug for Emitter {
         f.debug_struct("Emitter").field("epoch", &self.0.epoch).finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn subscribers_with_one_encoding_share_one_payload() {
+        let mut payloads = Payloads { msgpack: ArgumentList::new().push("level", &1).finish(), json: None };
+        for (encoding, expected) in [(Encoding::MsgPack, &b"\x91\x01"[..]), (Encoding::Json, b"[1]")] {
+            let [first, second] = [(); 2].map(|()| payloads.get(encoding).unwrap().clone());
+            assert_eq!((&first[..], first.as_ptr()), (expected, second.as_ptr()));
+        }
+    }
+}
