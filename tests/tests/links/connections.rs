@@ -26,8 +26,10 @@ async fn the_url_can_say_which_peer_a_link_reaches() {
 #[tokio::test]
 async fn a_lost_connection_ends_its_calls_and_subscriptions_come_back() {
     let (opened, mut connections) = unbounded_channel();
-    let options =
-        onp::Options::new().on_connect(move |connection| std::future::ready(drop(opened.send(connection))));
+    let options = onp::Options::new().on_connect(move |connection| {
+        let _ = opened.send(connection);
+        async {}
+    });
     let (_plant, url) = plant_at(Endpoint::new(LISTENERS[0]).onp(options)).await;
     let hmi = calling("hmi").connect(url).start().await.unwrap();
     let valve: ValveClient = hmi.client("plant");
@@ -68,8 +70,10 @@ async fn a_connection_that_has_finished_sending_still_gets_its_answer() {
 #[tokio::test]
 async fn envelopes_and_the_applications_data_share_a_connection() {
     let (told, mut readings) = unbounded_channel();
-    let listening =
-        onp::Options::new().on_message(move |_, message| std::future::ready(drop(told.send(message))));
+    let listening = onp::Options::new().on_message(move |_, message| {
+        let _ = told.send(message);
+        async {}
+    });
     let (_plant, url) =
         plant_at(Endpoint::new(LISTENERS[0]).onp(listening.acknowledge_envelopes(true))).await;
     let device = onp::Client::connect(url).await.unwrap();
