@@ -3,7 +3,7 @@
 use clap::{Parser, Subcommand};
 
 use crate::error::{Error, Result};
-use crate::{commands, contract, log};
+use crate::{commands, contract, generate, log};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -36,6 +36,7 @@ enum Command {
     Describe(commands::describe::Args),
     Check(contract::check::Args),
     Asyncapi(contract::asyncapi::Args),
+    Gen(generate::Args),
     Keygen(commands::keygen::Args),
     Bridge(commands::bridge::Args),
     Broker(commands::broker::Args),
@@ -53,6 +54,7 @@ impl Cli {
             Command::Describe(args) => args.run().await,
             Command::Check(args) => args.run().await,
             Command::Asyncapi(args) => args.run().await,
+            Command::Gen(args) => args.run().await,
             Command::Keygen(args) => args.run(),
             Command::Bridge(args) => args.run().await,
             Command::Broker(args) => args.run().await,

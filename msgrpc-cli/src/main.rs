@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod contract;
 mod error;
+mod generate;
 mod interrupt;
 mod log;
 mod network;

@@ -1,0 +1,30 @@
+"""The calling side of msgrpc over MQTT 5, for generated clients.
+
+A call goes from `stub` (arguments and options) through `connection` to `link` (the queue and its
+thread) and `session` (one connection to the broker). Its answer returns through `signing` to its
+`exchange`.
+"""
+
+from .connection import Connection
+from .cursors import Missed, NewEpoch
+from .errors import Failure, RpcError, SetupError
+from .events import Event, Events
+from .exchange import Ticket
+from .stub import CallOptions, Defaults, EventSource, Method, Stub
+
+__all__ = [
+    "CallOptions",
+    "Connection",
+    "Defaults",
+    "Event",
+    "EventSource",
+    "Events",
+    "Failure",
+    "Method",
+    "Missed",
+    "NewEpoch",
+    "RpcError",
+    "SetupError",
+    "Stub",
+    "Ticket",
+]

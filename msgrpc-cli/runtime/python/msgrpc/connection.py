@@ -1,0 +1,216 @@
+"""A peer that calls: its calls in flight, its subscriptions, and where each arriving frame goes."""
+
+import ssl
+import threading
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+from weakref import WeakValueDictionary
+
+from paho.mqtt.client import MQTTMessage
+
+from . import shapes
+from .address import Address
+from .errors import Dropped, RpcError, invalid, log, never_left
+from .events import Events, Feed
+from .exchange import Exchange, Request
+from .frame import VERSION, Frame, bad_name, control_fields, is_mqtt_text, is_name
+from .keys import read_signing_key, read_trusted_keys
+from .link import Link
+from .payload import pack_arguments
+from .signing import Verifier
+
+MOST_CALLS = 4096
+
+_CURSOR_PATIENCE = 2.0
+"""Not every server answers `eventCursor`, and a stream can do without."""
+_RENEWAL_PATIENCE = 5.0
+_CURSOR_PARAMS = [shapes.required("path", shapes.text), shapes.required("event", shapes.text)]
+_CURSOR = shapes.record(
+    [shapes.required("epoch", shapes.text), shapes.required("seq", shapes.unsigned(64))], shapes.anything
+)
+
+
+class Connection:
+    """A connection to a broker, which any number of clients and threads can share.
+
+    It is ready when the constructor returns, and if lost it is made again until `close`.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        name: str,
+        key: str | PathLike[str] | None = None,
+        trust: str | PathLike[str] | None = None,
+        prefix: str = "msgrpc/v2",
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        """Connects as the peer `name`, which no other connection may have.
+
+        `key` is the file to sign with. `trust` is a folder of `PEER.pub` and `PEER.hmac` files, and makes
+        signatures required. Raises `SetupError`.
+        """
+        self._address = Address(url, name, prefix, tls)
+        self._verifier = None if trust is None else Verifier(read_trusted_keys(Path(trust)))
+        sign = None if key is None else read_signing_key(Path(key))
+        self._lock = threading.RLock()
+        # Weak, so that a ticket that was dropped takes no room.
+        self._exchanges: WeakValueDictionary[bytes, Exchange] = WeakValueDictionary()
+        self._feeds_lock = threading.RLock()
+        self._feeds: dict[tuple[str, str, str], Feed] = {}
+        self._is_closed = False
+        self._next_complaint = 0.0
+        self._link = Link(self._address, sign, self._receive, self._ask_again)
+        self._link.start()
+
+    def close(self) -> None:
+        """Ends every call, ticket and stream, and leaves the broker."""
+        with self._feeds_lock, self._lock:
+            self._is_closed = True
+            exchanges = list(self._exchanges.values())
+            streams = [stream for feed in self._feeds.values() for stream in feed.streams]
+        for exchange in exchanges:
+            closed = "the connection was closed before the"
+            exchange.give_up("UnknownOutcome", f"{closed} call was sent", f"{closed} answer came")
+        for stream in streams:
+            stream.close()
+        self._link.stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _send(self, request: Request) -> Exchange:
+        self._check(request)
+        address = self._address
+        fields = {"v": VERSION, "src": address.name} | {
+            name: text for name, text in request.fields.items() if text
+        }
+        correlation = str(uuid.uuid4()).encode()
+        frame = Frame(
+            address.topic("req", request.peer), fields, request.payload, address.topic("rsp"), correlation
+        )
+        exchange = Exchange(request, frame, self._forget)
+        with self._lock:
+            if self._is_closed:
+                raise never_left("the connection is closed")
+            if len(self._exchanges) >= MOST_CALLS:
+                raise RpcError(
+                    "Busy", f"this connection has {MOST_CALLS} calls in flight", may_have_run=False
+                )
+            self._exchanges[correlation] = exchange
+            self._link.send(exchange)
+        return exchange
+
+    def _check(self, request: Request) -> None:
+        if not is_name(request.peer):
+            raise invalid(bad_name(request.peer))
+        for name, text in request.fields.items():
+            if not is_mqtt_text(text):
+                raise invalid(f"mr-{name} has a character that MQTT forbids, or over 65,535 bytes")
+        if self._verifier and not self._verifier.trusts(request.peer):
+            raise never_left(f"no key is trusted for {request.peer}, so its answer could not be accepted")
+
+    def _forget(self, exchange: Exchange) -> None:
+        with self._lock:
+            self._exchanges.pop(exchange.frame.correlation, None)
+        self._link.withdraw(exchange)
+
+    def _subscribe(self, request: Request, event: str, shape: shapes.Shape) -> Events[Any]:
+        key = (request.peer, request.fields["path"], event)
+        stream: Events[Any] = Events(shape, lambda stream: self._unsubscribe(key, request, stream))
+        # An event can overtake the answer, so listening comes first.
+        with self._feeds_lock:
+            if key not in self._feeds:
+                self._feeds[key] = Feed(lambda: self._renew(key, request), lambda: self._count(*key))
+            feed = self._feeds[key]
+            feed.streams += (stream,)
+        try:
+            self._send(request).result(shapes.anything)
+            feed.catch_up(only=stream)
+        except BaseException:
+            stream.close()
+            raise
+        return stream
+
+    def _renew(self, key: tuple[str, str, str], request: Request) -> None:
+        with self._feeds_lock:
+            if key not in self._feeds:
+                return
+            exchange = self._send(replace(request, timeout=_RENEWAL_PATIENCE))
+        exchange.result(shapes.anything)
+
+    def _unsubscribe(self, key: tuple[str, str, str], request: Request, stream: Events[Any]) -> None:
+        # Held until `off` is queued, so that a new stream's `on` follows it.
+        with self._feeds_lock, suppress(RpcError):
+            feed = self._feeds[key]
+            feed.streams = tuple(other for other in feed.streams if other is not stream)
+            if not feed.streams:
+                self._feeds.pop(key).end()
+                fields = request.fields | {"kind": "unsubscribe", "method": "off"}
+                self._send(replace(request, fields=fields, timeout=_RENEWAL_PATIENCE))
+
+    def _count(self, peer: str, path: str, event: str) -> tuple[str, int] | None:
+        fields = {"kind": "call", "path": "msgrpc", "method": "eventCursor"}
+        payload = pack_arguments(_CURSOR_PARAMS, [path, event])
+        try:
+            request = Request(peer, fields, payload, True, _CURSOR_PATIENCE, _CURSOR_PATIENCE)
+            cursor = self._send(request).result(_CURSOR)
+        except RpcError:
+            return None
+        return cursor["epoch"], cursor["seq"]
+
+    def _ask_again(self, only_at: str | None = None) -> None:
+        with self._feeds_lock:
+            for (peer, _, _), feed in self._feeds.items():
+                if only_at in (None, peer):
+                    feed.ask_again()
+
+    def _receive(self, message: MQTTMessage) -> None:
+        presence = self._address.topic("presence", "")
+        if message.topic.startswith(presence):
+            if message.payload == b"online":
+                self._ask_again(message.topic.removeprefix(presence))
+            return
+        try:
+            self._route(self._admit(message))
+        except Dropped as reason:
+            if time.monotonic() >= self._next_complaint:
+                self._next_complaint = time.monotonic() + 1
+                log.warning("dropped a frame on %r: %s", message.topic, reason)
+
+    def _admit(self, message: MQTTMessage) -> Frame:
+        if message.retain:
+            raise Dropped("the broker retained it, so its age is unknown")
+        frame = Frame(
+            message.topic,
+            control_fields(getattr(message.properties, "UserProperty", [])),
+            bytes(message.payload),
+            getattr(message.properties, "ResponseTopic", ""),
+            bytes(getattr(message.properties, "CorrelationData", b"")),
+            getattr(message.properties, "ContentType", ""),
+        )
+        if self._verifier:
+            self._verifier.admit(frame, time.time_ns() // 1_000_000)
+        return frame
+
+    def _route(self, frame: Frame) -> None:
+        """A frame that nobody waits for any longer is ordinary, and is not worth a warning."""
+        if frame["kind"] == "event" and frame.topic == self._address.topic("evt"):
+            if feed := self._feeds.get((frame["src"], frame["path"], frame["event"])):
+                feed.deliver(frame)
+        elif frame["kind"] in ("result", "error", "ticket") and frame.topic == self._address.topic("rsp"):
+            if exchange := self._exchanges.get(frame.correlation):
+                if frame["src"] != exchange.request.peer:
+                    raise Dropped("it is not from the peer that was called")
+                exchange.answered(frame)
+        else:
+            raise Dropped("its kind does not belong on that topic")

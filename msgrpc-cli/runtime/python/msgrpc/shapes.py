@@ -1,0 +1,185 @@
+"""Checks that a value has the type that the contract gives it, on its way out or in.
+
+A shape takes the value and whether it is being sent. It returns the value in the form that the
+wire or the caller wants, and never changes its meaning.
+"""
+
+import re
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, NoReturn
+
+Shape = Callable[[Any, bool], Any]
+
+_WIRE_INTEGERS = range(-(2**63), 2**64)
+_WIDE_INTEGER = re.compile(r"-?[1-9][0-9]{18,38}")
+
+
+class Mismatch(ValueError):
+    """A value does not fit. The message leads to the part that does not."""
+
+
+class Field(NamedTuple):
+    name: str
+    shape: Shape
+    presence: Literal["required", "optional", "defaulted"]
+
+
+def required(name: str, shape: Shape) -> Field:
+    return Field(name, shape, "required")
+
+
+def optional(name: str, shape: Shape) -> Field:
+    return Field(name, shape, "optional")
+
+
+def defaulted(name: str, shape: Shape) -> Field:
+    """A field that is `None` where an older server leaves it out."""
+    return Field(name, shape, "defaulted")
+
+
+class Definitions:
+    """Named shapes, which may refer to each other and to themselves."""
+
+    def __init__(self) -> None:
+        self._shapes: dict[str, Shape] = {}
+
+    def define(self, name: str, shape: Shape) -> None:
+        self._shapes[name] = shape
+
+    def named(self, name: str) -> Shape:
+        return lambda value, sending: self._shapes[name](value, sending)
+
+
+def _refuse(expected: str, value: object) -> NoReturn:
+    raise Mismatch(f"expected {expected}, found {reprlib.repr(value)}")
+
+
+def within(place: str | int, shape: Shape, value: object, sending: bool) -> Any:
+    try:
+        return shape(value, sending)
+    except Mismatch as mismatch:
+        raise Mismatch(f"in {reprlib.repr(place)}: {mismatch}") from None
+
+
+def anything(value: object, _sending: bool) -> object:
+    return value
+
+
+def nothing(value: object, _sending: bool) -> NoReturn:
+    _refuse("nothing", value)
+
+
+def nil(value: object, _sending: bool) -> None:
+    if value is not None:
+        _refuse("None", value)
+
+
+def flag(value: object, _sending: bool) -> bool:
+    return value if isinstance(value, bool) else _refuse("a bool", value)
+
+
+def text(value: object, _sending: bool) -> str:
+    return value if isinstance(value, str) else _refuse("a str", value)
+
+
+def binary(value: object, _sending: bool) -> bytes:
+    return bytes(value) if isinstance(value, bytes | bytearray | memoryview) else _refuse("bytes", value)
+
+
+def real(value: object, _sending: bool) -> float:
+    if isinstance(value, float):
+        return value
+    if type(value) is int and value.bit_length() < 1024 and float(value) == value:
+        return float(value)
+    _refuse("a float", value)
+
+
+def literal(only: str | int) -> Shape:
+    def fit(value: object, _sending: bool) -> str | int:
+        is_same = value == only and isinstance(value, bool) == isinstance(only, bool)
+        return only if is_same else _refuse(repr(only), value)
+
+    return fit
+
+
+def signed(bits: int) -> Shape:
+    return _integer(range(-(1 << bits - 1), 1 << bits - 1))
+
+
+def unsigned(bits: int) -> Shape:
+    return _integer(range(1 << bits))
+
+
+def _integer(allowed: range) -> Shape:
+    def fit(value: object, sending: bool) -> int | str:
+        number = value if sending else _integer_from_wire(value)
+        if not isinstance(number, int) or isinstance(number, bool) or int(number) not in allowed:
+            _refuse(f"an int from {allowed[0]} to {allowed[-1]}", value)
+        return str(int(number)) if sending and int(number) not in _WIRE_INTEGERS else number
+
+    return fit
+
+
+def _integer_from_wire(value: object) -> object:
+    """JavaScript sends large integers as floats, and beyond 64 bits they travel as text."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, str) and _WIDE_INTEGER.fullmatch(value) and int(value) not in _WIRE_INTEGERS:
+        return int(value)
+    return value
+
+
+def sequence(item: Shape) -> Shape:
+    def fit(value: object, sending: bool) -> list[object]:
+        if not isinstance(value, list | tuple):
+            _refuse("a list", value)
+        return [within(index, item, part, sending) for index, part in enumerate(value)]
+
+    return fit
+
+
+def row(items: Sequence[Shape]) -> Shape:
+    def fit(value: object, sending: bool) -> tuple[object, ...]:
+        if not isinstance(value, list | tuple) or len(value) != len(items):
+            _refuse(f"a tuple of {len(items)}", value)
+        return tuple(within(index, items[index], part, sending) for index, part in enumerate(value))
+
+    return fit
+
+
+def record(fields: Sequence[Field], rest: Shape) -> Shape:
+    """A dict. `rest` is the shape of the values under other keys than those of `fields`."""
+    names = {field.name for field in fields}
+
+    def fit(value: object, sending: bool) -> dict[str, object]:
+        if not isinstance(value, Mapping):
+            _refuse("a dict", value)
+        others = {
+            text(key, sending): within(key, rest, value[key], sending) for key in value if key not in names
+        }
+        known = {}
+        for name, shape, presence in fields:
+            if name in value:
+                known[name] = within(name, shape, value[name], sending)
+            elif presence == "defaulted":
+                known[name] = None
+            elif presence == "required":
+                raise Mismatch(f"the key {name!r} is missing")
+        return known | others
+
+    return fit
+
+
+def either(choices: Sequence[Shape]) -> Shape:
+    def fit(value: object, sending: bool) -> object:
+        causes = []
+        for choice in choices:
+            try:
+                return choice(value, sending)
+            except Mismatch as mismatch:
+                causes.append(str(mismatch))
+        # The longest complaint tends to be from the choice that came nearest.
+        raise Mismatch(f"no variant fits; for one, {max(causes, key=len)}")
+
+    return fit

@@ -1,0 +1,210 @@
+/** A peer that calls: its calls in flight, its subscriptions, and where each arriving frame goes. */
+
+import { randomUUID } from "node:crypto";
+import type { ConnectionOptions } from "node:tls";
+import type { IPublishPacket } from "mqtt";
+import { Address } from "./address.js";
+import { Dropped, invalid, neverLeft, RpcError, type Warn } from "./errors.js";
+import { type Events, Feed, Inbox, type Position } from "./events.js";
+import { Exchange, type Request } from "./exchange.js";
+import { badName, type Frame, frameOf, isMqttText, isName, MSGPACK, VERSION } from "./frame.js";
+import { readSigningKey, readTrustedKeys, type Sign } from "./keys.js";
+import { Link } from "./link.js";
+import { pack } from "./msgpack.js";
+import { anything, real, record, required, type Shape, text } from "./shapes.js";
+import { Verifier } from "./signing.js";
+
+const MOST_CALLS = 4096;
+/** Not every server answers `eventCursor`, and a stream can do without. */
+const CURSOR_PATIENCE = 2000;
+const RENEWAL_PATIENCE = 5000;
+const POSITION = record([required("epoch", text), required("seq", real)], anything);
+
+export interface ConnectOptions {
+  /** This peer's name, which no other connection may have. */
+  name: string;
+  /** The file to sign with: Ed25519 in PKCS#8 PEM, or a secret in `NAME.hmac`. */
+  key?: string | undefined;
+  /** A folder of `PEER.pub` and `PEER.hmac` files. It makes signatures required. */
+  trust?: string | undefined;
+  /** `msgrpc/v2` by default. */
+  prefix?: string | undefined;
+  tls?: ConnectionOptions | undefined;
+  /** Hears of dropped frames and lost connections. By default they go to `console.warn`. */
+  onWarning?: Warn | undefined;
+}
+
+/** A connection to a broker, which any number of clients can share. If lost it is made again, until `close`. */
+export class Connection {
+  readonly #address: Address;
+  readonly #verifier: Verifier | undefined;
+  readonly #warn: Warn;
+  readonly #link: Link;
+  readonly #exchanges = new Map<string, Exchange>();
+  readonly #feeds = new Map<string, Feed>();
+  #closing: Promise<void> | undefined;
+  #nextComplaint = 0;
+
+  /** Resolves once answers can arrive, or rejects with a `SetupError`. */
+  static async open(url: string, options: ConnectOptions): Promise<Connection> {
+    const { name, key, trust, prefix = "msgrpc/v2", tls, onWarning } = options;
+    const connection = new Connection(
+      new Address(url, name, prefix, tls),
+      key === undefined ? undefined : await readSigningKey(key),
+      trust === undefined ? undefined : new Verifier(await readTrustedKeys(trust)),
+      onWarning ?? ((message) => console.warn(`msgrpc: ${message}`)),
+    );
+    await connection.#link.start();
+    return connection;
+  }
+
+  private constructor(address: Address, sign: Sign | undefined, verifier: Verifier | undefined, warn: Warn) {
+    this.#address = address;
+    this.#verifier = verifier;
+    this.#warn = warn;
+    this.#link = new Link(address, sign, {
+      message: (packet) => this.#receive(packet),
+      reconnected: () => this.#askAgain(),
+      warn,
+    });
+  }
+
+  /** Ends every call, ticket and stream, and leaves the broker. */
+  close(): Promise<void> {
+    this.#closing ??= this.#link.stop();
+    const closed = "the connection was closed before the";
+    for (const exchange of this.#exchanges.values()) {
+      exchange.giveUp("UnknownOutcome", `${closed} call was sent`, `${closed} answer came`);
+    }
+    for (const inbox of [...this.#feeds.values()].flatMap((feed) => [...feed.inboxes])) inbox.close();
+    return this.#closing;
+  }
+
+  /** For the runtime's own use. */
+  _send(request: Request): Exchange {
+    this.#check(request);
+    const address = this.#address;
+    const frame = {
+      topic: address.topic("req", request.peer),
+      fields: { v: VERSION, src: address.name, ...request.fields },
+      payload: request.payload,
+      responseTopic: address.topic("rsp"),
+      correlation: randomUUID(),
+      contentType: MSGPACK,
+    };
+    const exchange = new Exchange(request, frame, (ended) => {
+      this.#exchanges.delete(frame.correlation);
+      this.#link.withdraw(ended);
+    });
+    this.#exchanges.set(frame.correlation, exchange);
+    this.#link.send(exchange);
+    return exchange;
+  }
+
+  /** For the runtime's own use. */
+  async _subscribe<T>(request: Request, event: string, shape: Shape): Promise<Events<T>> {
+    const { peer, fields } = request;
+    const key = JSON.stringify([peer, fields.path, event]);
+    const renewal = { ...request, timeoutMs: RENEWAL_PATIENCE };
+    const source = {
+      peer,
+      renew: () => this.#call(renewal, anything),
+      count: () => this.#count(request, event),
+    };
+    const feed = this.#feeds.get(key) ?? new Feed(source, this.#warn);
+    const leave = (): void => {
+      feed.inboxes.delete(inbox);
+      if (feed.inboxes.size > 0) return;
+      this.#feeds.delete(key);
+      feed.end();
+      // If this fails, the server ends the subscription when we go offline.
+      this.#call({ ...renewal, fields: { ...fields, kind: "unsubscribe", method: "off" } }, anything).catch(
+        () => {},
+      );
+    };
+    // An event can overtake the answer, so listening comes first.
+    const inbox: Inbox<T> = new Inbox(shape, leave, this.#warn);
+    this.#feeds.set(key, feed);
+    feed.inboxes.add(inbox);
+    try {
+      await this.#call(request, anything);
+    } catch (cause) {
+      inbox.close();
+      throw cause;
+    }
+    await feed.catchUp(inbox);
+    return inbox;
+  }
+
+  async #call<R>(request: Request, shape: Shape): Promise<R> {
+    return this._send(request).result(shape);
+  }
+
+  #check({ peer, fields }: Request): void {
+    if (!isName(peer)) throw invalid(badName(peer));
+    for (const [name, value] of Object.entries(fields)) {
+      if (!isMqttText(value))
+        throw invalid(`mr-${name} has a character that MQTT forbids, or over 65,535 bytes`);
+    }
+    if (this.#verifier && !this.#verifier.trusts(peer)) {
+      throw neverLeft(`no key is trusted for ${peer}, so its answer could not be accepted`);
+    }
+    if (this.#closing) throw neverLeft("the connection is closed");
+    if (this.#exchanges.size >= MOST_CALLS) {
+      throw new RpcError("Busy", `this connection has ${MOST_CALLS} calls in flight`, false);
+    }
+  }
+
+  #count(subscription: Request, event: string): Promise<Position | undefined> {
+    const fields = { kind: "call", path: "msgrpc", method: "eventCursor" };
+    const payload = pack([subscription.fields.path, event]);
+    const request = {
+      ...subscription,
+      fields,
+      payload,
+      timeoutMs: CURSOR_PATIENCE,
+      ticketTimeoutMs: CURSOR_PATIENCE,
+    };
+    return this.#call<Position>(request, POSITION).catch(() => undefined);
+  }
+
+  #askAgain(onlyAt?: string): void {
+    for (const feed of this.#feeds.values()) {
+      if (onlyAt === undefined || onlyAt === feed.source.peer) feed.askAgain();
+    }
+  }
+
+  #receive(packet: IPublishPacket): void {
+    const presence = this.#address.topic("presence", "");
+    if (packet.topic.startsWith(presence)) {
+      if (packet.payload.toString() === "online") this.#askAgain(packet.topic.slice(presence.length));
+      return;
+    }
+    try {
+      const frame = frameOf(packet);
+      this.#verifier?.admit(frame, Date.now());
+      this.#route(frame);
+    } catch (reason) {
+      if (!(reason instanceof Dropped)) throw reason;
+      if (performance.now() < this.#nextComplaint) return;
+      this.#nextComplaint = performance.now() + 1000;
+      this.#warn(`dropped a frame on ${JSON.stringify(packet.topic)}: ${reason.message}`);
+    }
+  }
+
+  /** A frame that nobody waits for any longer is ordinary, and is not worth a warning. */
+  #route(frame: Frame): void {
+    const { src, kind = "", path = "", event = "" } = frame.fields;
+    if (kind === "event" && frame.topic === this.#address.topic("evt")) {
+      for (const inbox of this.#feeds.get(JSON.stringify([src, path, event]))?.inboxes ?? [])
+        inbox.receive(frame);
+    } else if (["result", "error", "ticket"].includes(kind) && frame.topic === this.#address.topic("rsp")) {
+      const exchange = this.#exchanges.get(frame.correlation);
+      if (exchange && src !== exchange.request.peer)
+        throw new Dropped("it is not from the peer that was called");
+      exchange?.answered(frame);
+    } else {
+      throw new Dropped("its kind does not belong on that topic");
+    }
+  }
+}

@@ -1,0 +1,14 @@
+/**
+ * The calling side of msgrpc over MQTT 5, for generated clients.
+ *
+ * A call goes from `stub` (arguments and options) through `connection` to `link` (the queue) and `session`
+ * (one connection to the broker). Its answer returns through `signing` to its `exchange`.
+ */
+
+export { Connection, type ConnectOptions } from "./connection.js";
+export { Failure, RpcError, SetupError } from "./errors.js";
+export type { Events, Update } from "./events.js";
+export type { Ticket } from "./exchange.js";
+export * as shapes from "./shapes.js";
+export type { CallOptions, Defaults, EventSource, Method, SubscribeOptions, Target } from "./stub.js";
+export { Stub } from "./stub.js";

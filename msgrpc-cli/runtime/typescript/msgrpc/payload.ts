@@ -1,0 +1,65 @@
+/** Arguments, results and errors as payloads. */
+
+import { type Failure, invalid, messageOf, RpcError } from "./errors.js";
+import { type Frame, MSGPACK } from "./frame.js";
+import { pack, unpack } from "./msgpack.js";
+import { anything, type Field, isRecord, Mismatch, refuse, type Shape, within } from "./shapes.js";
+
+export type FailureType = readonly [new (message: string, data: never) => Failure<unknown>, Shape];
+
+export function packArguments(params: readonly Field[], given: readonly unknown[]): Uint8Array {
+  try {
+    const values = params.map(({ name, shape, presence }, index) => {
+      const value = given[index] ?? null;
+      return value === null && presence === "optional" ? null : within(name, shape, value, true);
+    });
+    // A server that is older than an optional argument accepts the call without it.
+    while (values.at(-1) === null) values.pop();
+    return pack(values);
+  } catch (cause) {
+    throw invalid(`the arguments cannot be sent: ${messageOf(cause)}`);
+  }
+}
+
+/** The payload's value, or what is wrong with it. */
+export function read(frame: Frame, shape: Shape): { value: unknown } | Mismatch {
+  // A server answers in the encoding that it was asked in.
+  if (!["", MSGPACK].includes(frame.contentType.replace(/;.*/, "").trim().toLowerCase())) {
+    return new Mismatch(`its content type is ${JSON.stringify(frame.contentType)}`);
+  }
+  try {
+    return { value: shape(frame.payload.length > 0 ? unpack(frame.payload) : null, false) };
+  } catch (cause) {
+    return new Mismatch(messageOf(cause));
+  }
+}
+
+/** Arguments by name. Missing ones are `null` and surplus ones ignored, so either side can be newer. */
+export function eventShape(params: readonly Field[]): Shape {
+  return (value, sending) => {
+    const given = value ?? [];
+    if (!Array.isArray(given)) refuse("an array", value);
+    return Object.fromEntries(
+      params.map(({ name, shape }, index) => [name, within(name, shape, given[index] ?? null, sending)]),
+    );
+  };
+}
+
+/** The code alone says whether the method ran, so a body that cannot be read costs only the message. */
+export function readError(frame: Frame, code: string, mayHaveRun: boolean, failure?: FailureType): RpcError {
+  const result = read(frame, anything);
+  const body = result instanceof Mismatch ? null : result.value;
+  const { message: given, data }: { message?: unknown; data?: unknown } = isRecord(body)
+    ? body
+    : { message: body };
+  const message = typeof given === "string" ? given : "the peer gave no message";
+  if (failure && code === "Exception" && data !== undefined) {
+    const [Type, shape] = failure;
+    try {
+      return new Type(message, shape(data, false) as never);
+    } catch (cause) {
+      if (!(cause instanceof Mismatch)) throw cause;
+    }
+  }
+  return new RpcError(code, message, mayHaveRun);
+}

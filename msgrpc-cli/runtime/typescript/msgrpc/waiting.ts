@@ -1,0 +1,45 @@
+/** Timers and wake-ups. Deadlines are readings of `performance.now()`. */
+
+/** Node.js runs a timer of any longer delay at once. */
+const LONGEST_TIMER = 2 ** 31 - 1;
+
+/** Runs `action` at the deadline and never before. Returns a function that cancels it. */
+export function at(deadline: number, action: () => void): () => void {
+  const arm = (): NodeJS.Timeout =>
+    setTimeout(
+      () => {
+        if (performance.now() >= deadline) action();
+        else timer = arm();
+      },
+      Math.max(1, Math.min(deadline - performance.now(), LONGEST_TIMER)),
+    );
+  let timer = arm();
+  return () => clearTimeout(timer);
+}
+
+/** Lets any number of tasks wait for a condition that others change. */
+export class Signal {
+  readonly #waiters = new Set<() => void>();
+
+  notify(): void {
+    for (const wake of this.#waiters) wake();
+  }
+
+  /** Resolves with whether the condition came to hold in time. */
+  until(holds: () => boolean, timeoutMs = Number.POSITIVE_INFINITY): Promise<boolean> {
+    if (holds()) return Promise.resolve(true);
+    return new Promise((resolve) => {
+      const finish = (held: boolean): void => {
+        this.#waiters.delete(wake);
+        cancel?.();
+        resolve(held);
+      };
+      const wake = (): void => {
+        if (holds()) finish(true);
+      };
+      const isEndless = timeoutMs === Number.POSITIVE_INFINITY;
+      const cancel = isEndless ? undefined : at(performance.now() + (timeoutMs || 0), () => finish(false));
+      this.#waiters.add(wake);
+    });
+  }
+}

@@ -1,0 +1,92 @@
+//! `msgrpc gen`: typed clients in other languages.
+//!
+//! `schema` reads JSON Schemas as the types of `model`, and `lower` makes a module of each service. `python`
+//! and `typescript` render a module, sharing `shapes`, `names` and `text`. What a client does on the wire
+//! is in the crate's `runtime` folder, which `folder` copies out beside the modules.
+
+mod folder;
+mod lower;
+mod model;
+mod names;
+mod python;
+mod schema;
+mod shapes;
+mod text;
+mod typescript;
+
+use std::path::PathBuf;
+
+use crate::error::{Error, Result};
+use crate::network::Network;
+use crate::output;
+use crate::source::Source;
+use folder::File;
+use names::Scope;
+
+/// Write a typed client in another language
+///
+/// The folder gets one module for each service, and the runtime that they share.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  msgrpc gen python peer:plantServer --out plant_client
+  msgrpc gen typescript contract.json --out src/plant-client")]
+pub struct Args {
+    /// The client's language
+    language: Language,
+    /// A contract file, - for standard input, or peer:NAME to ask a running peer
+    contract: Source,
+    /// The folder to write. Only files that this command wrote are ever replaced
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    #[command(flatten)]
+    network: Network,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Language {
+    /// Python 3.11 or later, over paho-mqtt
+    Python,
+    /// TypeScript on Node.js 20 or later, over MQTT.js
+    Typescript,
+}
+
+/// What differs between the languages.
+struct Backend {
+    extension: &'static str,
+    line_comment: &'static str,
+    reserved_modules: &'static [&'static str],
+    reserved_types: &'static [&'static str],
+    runtime: &'static [(&'static str, &'static str)],
+    install: &'static str,
+    render: fn(&model::Module) -> String,
+}
+
+impl Args {
+    pub async fn run(self) -> Result {
+        let backend = match self.language {
+            Language::Python => python::BACKEND,
+            Language::Typescript => typescript::BACKEND,
+        };
+        let contract = self.contract.load(&self.network).await?;
+        if contract.services().is_empty() {
+            return Err(Error::failed(format_args!("{} has no services, so no client", self.contract)));
+        }
+        let mut stems = Scope::new(&[backend.reserved_modules, &["msgrpc"]].concat());
+        let mut modules = Vec::new();
+        for service in contract.services() {
+            let module =
+                lower::module(contract.name(), service, backend.reserved_types).map_err(|cause| {
+                    Error::usage(format_args!("cannot make a client of {:?}: {cause}", service.name()))
+                })?;
+            let name = format!("{}.{}", stems.snake(service.name()), backend.extension);
+            modules.push(File { path: self.out.join(name), text: (backend.render)(&module) });
+        }
+        let runtime =
+            backend.runtime.iter().map(|&(name, text)| File { path: self.out.join(name), text: text.into() });
+        let files: Vec<_> = runtime.chain(modules.iter().cloned()).collect();
+        folder::write(&files, backend.line_comment)?;
+        modules.iter().try_for_each(|module| output::line(module.path.display()))?;
+        output::remark(format_args!("the client needs: {}", backend.install));
+        Ok(())
+    }
+}
