@@ -130,24 +130,27 @@ impl Python<'_> {
             Kind::Event(record) => (
                 vec!["*".to_owned(), "timeout: float | None = None".to_owned()],
                 format!("msgrpc.Events[{}]", self.annotation(record)),
-                format!("subscribe(_{constant}, timeout)"),
+                format!("return self._stub.subscribe(_{constant}, timeout)"),
                 None,
             ),
             Kind::Method(method) => {
                 let mut scope = Scope::new(&[KEYWORDS, IN_SIGNATURES]);
                 let names: Vec<_> = member.params.iter().map(|param| scope.snake(&param.name)).collect();
                 let params = names.iter().zip(&member.params).map(|(name, param)| match param.is_optional {
-                    true => format!("{name}: {} = None", self.annotation(&param.ty.or_null())),
-                    false => format!("{name}: {}", self.annotation(&param.ty)),
+                    true => format!("{name}: {} = None", self.argument(&param.ty.or_null())),
+                    false => format!("{name}: {}", self.argument(&param.ty)),
                 });
-                let (verb, returns) = match method.progress {
-                    Some(_) => ("start", format!("msgrpc.Ticket[{}]", self.answers(method))),
-                    None => ("call", self.annotation(&method.result)),
+                let (statement, returns) = match method.progress {
+                    Some(_) => {
+                        ("return self._stub.start", format!("msgrpc.Ticket[{}]", self.answers(method)))
+                    }
+                    None if self.is_never(&method.result) => ("self._stub.call", "typing.Never".to_owned()),
+                    None => ("return self._stub.call", self.annotation(&method.result)),
                 };
                 (
                     params.chain(["**options: typing.Unpack[msgrpc.CallOptions]".to_owned()]).collect(),
                     returns,
-                    format!("{verb}(_{constant}, [{}], options)", names.join(", ")),
+                    format!("{statement}(_{constant}, [{}], options)", names.join(", ")),
                     method.failure.map(|index| format!("Raises `{}`.", self.module.failures[index].name)),
                 )
             }
@@ -155,9 +158,7 @@ impl Python<'_> {
         let deprecated = member.is_deprecated.then(|| "Deprecated.".to_owned());
         let doc = docstring(&paragraphs([member.doc.clone(), raises, deprecated]), "        ");
         let params = joined(params, "", |param| format!("        {param},\n"));
-        format!(
-            "\n    def {name}(\n        self,\n{params}    ) -> {returns}:\n{doc}        return self._stub.{body}\n"
-        )
+        format!("\n    def {name}(\n        self,\n{params}    ) -> {returns}:\n{doc}        {body}\n")
     }
 
     /// What the runtime needs to know of a member.
@@ -183,6 +184,39 @@ impl Python<'_> {
         joined([&method.result, method.progress.as_ref().unwrap_or(&Type::Never)], ", ", |it| {
             self.annotation(it)
         })
+    }
+
+    fn is_never(&self, ty: &Type) -> bool {
+        matches!(ty, Type::Never)
+            || matches!(ty, Type::Named(index) if self.module.definitions[*index].ty == Type::Never)
+    }
+
+    /// A TypedDict is not taken for one that differs only in having fewer required keys, so without this
+    /// a value that was read could not be written back.
+    fn argument(&self, ty: &Type) -> String {
+        self.annotation(&Type::union([ty.clone(), self.as_result(ty)]))
+    }
+
+    /// The type with each `NameInput` replaced by `Name`, which is how the server writes the same Rust type.
+    fn as_result(&self, ty: &Type) -> Type {
+        let definitions = &self.module.definitions;
+        let keys = |definition: &Definition| match &definition.ty {
+            Type::Record(record) => record.fields.iter().map(|field| field.name.clone()).collect(),
+            _ => Vec::new(),
+        };
+        match ty {
+            Type::List(item) => Type::List(self.as_result(item).into()),
+            Type::Map(value) => Type::Map(self.as_result(value).into()),
+            Type::Union(members) => Type::union(members.iter().map(|member| self.as_result(member))),
+            Type::Named(index) => {
+                let input = &definitions[*index];
+                let is_twin = |other: &Definition| {
+                    input.name.strip_suffix("Input") == Some(&other.name) && keys(input) == keys(other)
+                };
+                Type::Named(definitions.iter().position(is_twin).unwrap_or(*index))
+            }
+            other => other.clone(),
+        }
     }
 
     /// For a place that Python evaluates on import, when a named type may not exist yet.

@@ -3,6 +3,7 @@
 mod bridge;
 mod call;
 mod command;
+mod generate;
 mod inspect;
 mod keys;
 mod plant;

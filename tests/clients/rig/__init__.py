@@ -1,0 +1,1 @@
+"""What the clients of both languages are tested against, all on loopback."""
