@@ -21,10 +21,15 @@ impl Encoding {
     }
 
     /// Reads a content type, ignoring case and parameters. An empty one means MsgPack.
+    #[inline]
     pub fn from_content_type(content_type: &str) -> Option<Self> {
         if content_type.is_empty() || content_type == Self::MsgPack.content_type() {
             return Some(Self::MsgPack);
         }
+        Self::from_media_type(content_type)
+    }
+
+    fn from_media_type(content_type: &str) -> Option<Self> {
         let media_type = content_type.split(';').next()?.trim();
         [Self::MsgPack, Self::Json].into_iter().find(|it| media_type.eq_ignore_ascii_case(it.content_type()))
     }

@@ -16,6 +16,7 @@ mod memory;
 pub mod mqtt;
 pub mod npc;
 pub mod onp;
+mod scheduling;
 mod signing;
 mod sync;
 pub mod tap;

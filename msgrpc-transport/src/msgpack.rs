@@ -84,30 +84,26 @@ impl<'a> Reader<'a> {
         self.read::<true>()
     }
 
-    /// Passes over the next whole value and gives its exact bytes. A scalar has depth 0 and `[[]]` depth 2.
+    /// Passes over the next whole value and gives its exact bytes.
     ///
-    /// Only the structure is checked, so an envelope stays readable when a string in its body is not UTF-8.
-    pub fn value(&mut self, max_depth: usize) -> Result<&'a [u8], Malformed> {
-        self.walk::<false>(max_depth)
+    /// Only the structure is checked, so an envelope stays readable when its body is too deep or not UTF-8.
+    pub fn value(&mut self) -> Result<&'a [u8], Malformed> {
+        let (start, mut left) = (self.rest, 1usize);
+        while left > 0 {
+            left = (left - 1).saturating_add(self.read::<false>()?.items_inside().unwrap_or(0));
+        }
+        Ok(&start[..start.len() - self.rest.len()])
     }
 
-    /// Like [`value`](Self::value), and also checks that every string is UTF-8.
+    /// Like [`value`](Self::value), and also checks the nesting and that every string is UTF-8. A scalar has
+    /// depth 0 and `[[]]` depth 2.
     pub fn checked_value(&mut self, max_depth: usize) -> Result<&'a [u8], Malformed> {
-        self.walk::<true>(max_depth)
-    }
-
-    fn walk<const TEXT: bool>(&mut self, max_depth: usize) -> Result<&'a [u8], Malformed> {
         let start = self.rest;
         let mut outer = Levels::default();
         let mut left = 1;
         loop {
             left -= 1;
-            let inside = match self.read::<TEXT>()? {
-                Token::Array(len) => Some(len),
-                Token::Map(len) => Some(len * 2),
-                _ => None,
-            };
-            if let Some(inside) = inside {
+            if let Some(inside) = self.token()?.items_inside() {
                 if outer.depth >= max_depth {
                     return Err(Malformed::TooDeep(max_depth));
                 }
@@ -207,6 +203,17 @@ impl<'a> Reader<'a> {
     }
 }
 
+impl Token<'_> {
+    #[inline]
+    fn items_inside(self) -> Option<usize> {
+        match self {
+            Self::Array(len) => Some(len),
+            Self::Map(len) => Some(len * 2),
+            _ => None,
+        }
+    }
+}
+
 impl From<i64> for Token<'_> {
     #[inline]
     fn from(n: i64) -> Self {
@@ -297,7 +304,7 @@ mod tests {
         ] {
             let bytes = hex::decode(hex).unwrap();
             assert_eq!(Reader::new(&bytes).token(), Ok(token), "{hex}");
-            assert_eq!(Reader::new(&bytes).value(1), Ok(&bytes[..]), "{hex}");
+            assert_eq!(Reader::new(&bytes).value(), Ok(&bytes[..]), "{hex}");
             for end in 0..bytes.len() {
                 assert_eq!(Reader::new(&bytes[..end]).token(), Err(Malformed::Cut), "{hex} up to {end}");
             }
@@ -308,7 +315,7 @@ mod tests {
     #[test]
     fn a_value_ends_where_its_last_item_does() {
         let mut reader = Reader::new(b"\x93\x90\x81\xa1a\x91\x01\x02\x2a");
-        assert_eq!(reader.value(3), Ok(&b"\x93\x90\x81\xa1a\x91\x01\x02"[..]));
+        assert_eq!(reader.value(), Ok(&b"\x93\x90\x81\xa1a\x91\x01\x02"[..]));
         assert_eq!(reader.rest(), b"\x2a");
     }
 
@@ -316,14 +323,14 @@ mod tests {
     fn nesting_is_allowed_up_to_the_limit() {
         for depth in [1, 16, 17, 64, 100_000] {
             let bytes = [vec![0x92; depth - 1], vec![0x90], vec![0xc0; depth - 1]].concat();
-            assert_eq!(Reader::new(&bytes).value(depth), Ok(&bytes[..]));
-            assert_eq!(Reader::new(&bytes).value(depth - 1), Err(Malformed::TooDeep(depth - 1)));
+            assert_eq!(Reader::new(&bytes).checked_value(depth), Ok(&bytes[..]));
+            assert_eq!(Reader::new(&bytes).checked_value(depth - 1), Err(Malformed::TooDeep(depth - 1)));
         }
     }
 
     #[test]
     fn only_a_checked_value_looks_inside_strings() {
-        assert!(Reader::new(b"\x91\xa1\xff").value(1).is_ok());
+        assert!(Reader::new(b"\x91\xa1\xff").value().is_ok());
         assert_eq!(Reader::new(b"\x91\xa1\xff").checked_value(1), Err(Malformed::InvalidText));
     }
 }

@@ -1,6 +1,6 @@
 //! Peer names, the topics made from them, and where an answer may be sent.
 
-use smol_str::SmolStr;
+use smol_str::{SmolStr, SmolStrBuilder};
 
 use crate::SetupError;
 use crate::frame::Kind;
@@ -43,6 +43,8 @@ impl Channel {
 #[derive(Clone, Debug)]
 pub struct Topics {
     prefix: SmolStr,
+    /// By channel: all of a topic but the peer.
+    stems: [String; 4],
 }
 
 impl Topics {
@@ -53,7 +55,10 @@ impl Topics {
                  without wildcards, controls, a leading `$` or a final `/`"
             )));
         }
-        Ok(Self { prefix: prefix.into() })
+        Ok(Self {
+            prefix: prefix.into(),
+            stems: Channel::ALL.map(|channel| format!("{prefix}/{}/", channel.as_str())),
+        })
     }
 
     pub fn prefix(&self) -> &str {
@@ -61,7 +66,15 @@ impl Topics {
     }
 
     pub fn topic(&self, channel: Channel, peer: &str) -> SmolStr {
-        [&self.prefix, "/", channel.as_str(), "/", peer].concat().into()
+        let mut topic = SmolStrBuilder::new();
+        topic.push_str(&self.stems[channel as usize]);
+        topic.push_str(peer);
+        topic.finish()
+    }
+
+    /// Whether `topic` is what [`topic`](Self::topic) would make.
+    pub(crate) fn is_topic(&self, topic: &str, channel: Channel, peer: &str) -> bool {
+        topic.strip_prefix(&*self.stems[channel as usize]) == Some(peer)
     }
 
     /// What follows `<prefix>/`, if the topic lies under the prefix.
@@ -90,7 +103,9 @@ impl Topics {
 /// Whether a name fills exactly one level of a topic.
 pub fn is_valid_name(name: &str) -> bool {
     let short = name.len() <= MAX_NAME_CHARS || name.chars().nth(MAX_NAME_CHARS).is_none();
-    !name.is_empty() && short && !name.contains(|c| c == '/' || is_forbidden_in_topic(c))
+    // Nearly every name is plain ASCII, which needs no decoding.
+    let is_plain = || name.bytes().all(|byte| matches!(byte, b'0'..=b'~' | b'-'));
+    !name.is_empty() && short && (is_plain() || !name.contains(|c| c == '/' || is_forbidden_in_topic(c)))
 }
 
 /// Checks a peer, group or replica name. `what` says which it is.

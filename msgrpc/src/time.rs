@@ -1,7 +1,9 @@
 //! Deadlines from durations that anybody may have chosen.
 
+use std::future::poll_fn;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::time::Instant;
 
 /// Longer waits are cut to this, so that adding one to the clock cannot overflow.
@@ -16,15 +18,19 @@ pub(crate) fn from_now(wait: Duration) -> Instant {
 }
 
 /// Awaits `work`. If `signal` comes first, calls `react` and goes on waiting.
-pub(crate) async fn interrupting<T>(
+pub(crate) fn interrupting<T>(
     mut work: impl Future<Output = T> + Unpin,
-    signal: impl Future<Output = ()>,
+    mut signal: impl Future<Output = ()> + Unpin,
     react: impl FnOnce(),
-) -> T {
-    tokio::select! {
-        biased;
-        output = &mut work => return output,
-        () = signal => react(),
-    }
-    work.await
+) -> impl Future<Output = T> {
+    let mut react = Some(react);
+    poll_fn(move |cx| {
+        let output = work.poll_unpin(cx);
+        if output.is_pending()
+            && let Some(react) = react.take_if(|_| signal.poll_unpin(cx).is_ready())
+        {
+            react();
+        }
+        output
+    })
 }

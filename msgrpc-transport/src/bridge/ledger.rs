@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
 use smol_str::SmolStr;
 use tokio::time::Instant;
+
+use crate::frame::Correlation;
 
 /// `R` is the way back to the request.
 pub(super) struct Ledger<R> {
     /// By correlation, the peer that was called, and the order of arrival. With the time to give up.
-    open: BTreeMap<(Bytes, SmolStr, u64), (R, Instant)>,
+    open: BTreeMap<(Correlation, SmolStr, u64), (R, Instant)>,
     opened: u64,
 }
 
@@ -22,13 +23,13 @@ impl<R> Ledger<R> {
         self.open.len()
     }
 
-    pub(super) fn open(&mut self, correlation: Bytes, peer: &str, route: R, until: Instant) {
+    pub(super) fn open(&mut self, correlation: Correlation, peer: &str, route: R, until: Instant) {
         self.opened += 1;
         self.open.insert((correlation, peer.into(), self.opened), (route, until));
     }
 
     /// The oldest request that an answer from `peer` fits.
-    pub(super) fn settle(&mut self, correlation: &Bytes, peer: &SmolStr) -> Option<R> {
+    pub(super) fn settle(&mut self, correlation: &Correlation, peer: &SmolStr) -> Option<R> {
         let key = |order| (correlation.clone(), peer.clone(), order);
         let oldest = self.open.range(key(0)..=key(u64::MAX)).next()?.0.clone();
         self.open.remove(&oldest).map(|(route, _)| route)
@@ -56,7 +57,7 @@ mod tests {
 
     #[test]
     fn each_request_is_settled_once_by_the_peer_that_was_called_or_given_up() {
-        let (mut ledger, now, id) = (Ledger::new(), Instant::now(), Bytes::from("id"));
+        let (mut ledger, now, id) = (Ledger::new(), Instant::now(), Correlation::from("id"));
         for attempt in 1..=3 {
             ledger.open(id.clone(), "plant", attempt, now + Duration::from_secs(attempt));
         }

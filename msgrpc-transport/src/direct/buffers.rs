@@ -11,7 +11,7 @@ use crate::envelope::Chunk;
 use crate::tls::Stream;
 
 const SHORTEST_READ: usize = 2 * 1024;
-const LONGEST_READ: usize = 256 * 1024;
+const LONGEST_READ: usize = 128 * 1024;
 /// A write buffer that one large frame has grown beyond this is not kept.
 const LARGEST_KEPT: usize = 1024 * 1024;
 

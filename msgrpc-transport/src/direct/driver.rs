@@ -16,10 +16,13 @@ use super::{Ending, Handle, Protocol, Rpc, Stop, Turn, Wire, rpc};
 use crate::endpoint::Side;
 use crate::frame::{Frame, Kind};
 use crate::link::Outbound;
+use crate::scheduling::go_to_the_back;
 
 const FRAMES_PER_WRITE: usize = 128;
+/// Calls in flight travel in several batches, so that both ends work at once rather than by turns.
+const FRAMES_PER_TURN: u64 = 32;
 /// After this much, written or read, the connection lets others have a turn.
-const BYTES_PER_TURN: usize = 256 * 1024;
+const BYTES_PER_TURN: usize = 128 * 1024;
 /// Reading pauses while this many bytes of ACKs, PONGs and refusals wait for a far end that does not read.
 const MOST_REPLY_BYTES: usize = 256 * 1024;
 /// The time for last words. Closing over unread bytes would reset the connection, and could destroy them.
@@ -106,15 +109,19 @@ impl<P: Protocol> Driver<P> {
         let sent = self.send(now).await;
         // What has been read is handed on even if the connection is ending, since it may have been acknowledged.
         let parsed = if self.has_unparsed { self.parse(now) } else { Ok(()) };
-        if let Some(rpc) = &mut self.rpc {
-            rpc.deliver().await;
-        }
-        parsed.and(sent)?;
+        // ACKs leave before a method can start.
+        let acknowledged = poll_fn(|cx| Poll::Ready(self.write(cx))).await;
+        let delivered = match &mut self.rpc {
+            Some(rpc) => rpc.deliver().await,
+            None => 0,
+        };
+        parsed.and(sent).and(acknowledged)?;
         if ready.tick {
             self.on_tick(now)?;
         }
-        if ready.flood || self.has_unparsed {
-            tokio::task::yield_now().await;
+        // The frames that a batch sets off then leave together, instead of each waking this task for a write.
+        if ready.flood || self.has_unparsed || delivered > 1 {
+            go_to_the_back().await;
         }
         Ok(())
     }
@@ -217,7 +224,7 @@ impl<P: Protocol> Driver<P> {
         let mut turn = Turn { output: &mut self.output, rpc: self.rpc.as_mut(), now };
         let (mut frames, mut work) = (0, 0);
         let mut parse_all = || {
-            while work < 2 * BYTES_PER_TURN {
+            while work < BYTES_PER_TURN && frames < FRAMES_PER_TURN {
                 let arrived = self.input.bytes().len();
                 let size = match self.protocol.header(self.input.bytes())? {
                     Some((header, size)) if size <= arrived => {

@@ -132,15 +132,18 @@ impl Rpc {
         Ok(())
     }
 
-    pub(crate) async fn deliver(&mut self) {
+    /// Returns how many frames there were.
+    pub(crate) async fn deliver(&mut self) -> usize {
         let on_drop = |inbound: &Inbound, reason| {
             if inbound.frame.kind.is_request() {
                 inbound.route.send(no_answer(code_for(reason)));
             }
         };
-        if !self.arrivals.is_empty() {
+        let count = self.arrivals.len();
+        if count > 0 {
             self.route.link().host().receive(&mut self.arrivals, on_drop).await;
         }
+        count
     }
 
     #[inline]

@@ -25,7 +25,8 @@ pub(super) fn write(frame: &Frame, topic: Topic, out: &mut Vec<u8>) {
             Value::Text(text) | Value::Number(text) => serde_json::to_writer(&mut *out, text),
             Value::Integer(number) => serde_json::to_writer(&mut *out, &number),
             Value::Bool(set) => serde_json::to_writer(&mut *out, &set),
-            Value::Nil | Value::Binary(_) | Value::Nested => serde_json::to_writer(&mut *out, &()),
+            Value::Binary(text) => serde_json::to_writer(&mut *out, &String::from_utf8_lossy(text)),
+            Value::Nil | Value::Nested => serde_json::to_writer(&mut *out, &()),
         });
     });
     if can_embed(payload) {

@@ -63,6 +63,7 @@ enum Value<'a> {
     /// Any other number, as text.
     Number(&'a str),
     Text(&'a str),
+    /// It is written as text if it is UTF-8.
     Binary(&'a [u8]),
     Nested,
 }
@@ -138,36 +139,26 @@ fn write_head(
         payload,
     } = frame;
     put("kind", Value::Text(kind.as_str()));
-    for (key, text) in [("v", version), ("ttl", ttl), ("seq", seq), ("ts", timestamp)] {
-        if !text.is_empty() {
-            put(key, plain_integer(text).map_or(Value::Text(text), Value::Integer));
-        }
+    // Written out rather than looped over, so that each key is a constant in the code that writes it.
+    macro_rules! put_unless_empty {
+        ($value:expr; $($key:literal: $text:ident),*) => {$(
+            if !$text.is_empty() {
+                put($key, $value($text));
+            }
+        )*};
     }
-    for (key, text) in [
-        ("src", source),
-        ("path", path),
-        ("method", method),
-        ("event", event),
-        ("code", code),
-        ("ver", contract_version),
-        ("idem", idempotency_key),
-        ("fence", fence),
-        ("outcome", outcome),
-        ("epoch", epoch),
-        ("nonce", nonce),
-        ("sig", signature),
-        ("reply", response_topic),
-        ("traceparent", traceparent),
-    ] {
-        if !text.is_empty() {
-            put(key, Value::Text(text));
-        }
-    }
+    let number = |text| plain_integer(text).map_or(Value::Text(text), Value::Integer);
+    put_unless_empty!(number; "v": version, "ttl": ttl, "seq": seq, "ts": timestamp);
+    put_unless_empty!(Value::Text;
+        "src": source, "path": path, "method": method, "event": event, "code": code, "ver": contract_version,
+        "idem": idempotency_key, "fence": fence, "outcome": outcome, "epoch": epoch, "nonce": nonce,
+        "sig": signature, "reply": response_topic, "traceparent": traceparent
+    );
     if !deferred.is_empty() {
         put("deferred", if deferred == "1" { Value::Bool(true) } else { Value::Text(deferred) });
     }
     if !correlation.is_empty() {
-        put("corr", str::from_utf8(correlation).map_or(Value::Binary(correlation), Value::Text));
+        put("corr", Value::Binary(correlation));
     }
     if let Some(seconds) = *expiry {
         put("expiry", Value::Integer(seconds.into()));
@@ -194,7 +185,7 @@ struct Reading<'a> {
 }
 
 impl Reading<'_> {
-    #[inline]
+    #[inline(always)]
     fn set(&mut self, key: &[u8], value: Value<'_>) -> Result<(), Malformed> {
         let frame = &mut *self.frame;
         let text = |field: &mut SmolStr| as_text(value).map(|text| *field = SmolStr::new(text));
@@ -222,7 +213,7 @@ impl Reading<'_> {
             b"seq" => (20, number(&mut frame.seq)),
             b"ts" => (21, number(&mut frame.timestamp)),
             b"deferred" => (22, as_flag(value).map(|flag| frame.deferred = flag)),
-            b"corr" => (23, as_bytes(value).map(|bytes| frame.correlation = Bytes::copy_from_slice(bytes))),
+            b"corr" => (23, as_bytes(value).map(|bytes| frame.correlation = bytes.into())),
             b"expiry" => (24, as_seconds(value).map(|seconds| frame.expiry = seconds)),
             _ => return self.ignore(key),
         };
@@ -264,6 +255,7 @@ fn about(key: &[u8], fault: &str) -> Malformed {
     format!("the envelope's key {:?} {fault}", String::from_utf8_lossy(&key[..key.len().min(64)])).into()
 }
 
+#[inline]
 fn as_text(value: Value<'_>) -> Option<&str> {
     match value {
         Value::Text(text) => Some(text),

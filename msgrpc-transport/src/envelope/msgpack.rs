@@ -5,22 +5,27 @@ use crate::Encoding;
 use crate::frame::Frame;
 use crate::msgpack::{self, Reader, Token};
 
-/// Far beyond any limit on payloads, so that a body that is too deep is answered rather than dropped.
-const DEEPEST: usize = 1 << 20;
 /// Up to here a float holds every integer.
 const EXACT_FLOATS: f64 = (1u64 << 53) as f64;
 const FIXMAP: u8 = 0x80;
 const FIXSTR: u8 = 0xa0;
+const STR8: u8 = 0xd9;
 const MAP16: u8 = 0xde;
 
 pub(super) fn write(frame: &Frame, topic: Topic, out: &mut Vec<u8>) {
     let (start, mut keys) = (out.len(), 0u8);
     out.push(FIXMAP);
-    let payload = write_head(frame, Encoding::MsgPack, topic, |key, value| {
-        keys += 1;
-        write_text(key, out);
-        write_value(value, out);
-    });
+    let payload = write_head(
+        frame,
+        Encoding::MsgPack,
+        topic,
+        #[inline(always)]
+        |key, value| {
+            keys += 1;
+            write_text(key.as_bytes(), out);
+            write_value(value, out);
+        },
+    );
     keys += u8::from(!payload.is_empty());
     if keys < 16 {
         out[start] |= keys;
@@ -31,37 +36,38 @@ pub(super) fn write(frame: &Frame, topic: Topic, out: &mut Vec<u8>) {
         return;
     }
     if frame.encoding() == Some(Encoding::MsgPack) && is_one_value(payload) {
-        write_text("body", out);
+        write_text(b"body", out);
         out.extend_from_slice(payload);
     } else {
-        write_text("raw", out);
-        write_value(Value::Binary(payload), out);
+        write_text(b"raw", out);
+        drop(rmp::encode::write_bin(out, payload));
     }
 }
 
 fn is_one_value(bytes: &[u8]) -> bool {
-    Reader::new(bytes).value(DEEPEST).is_ok_and(|value| value.len() == bytes.len())
-}
-
-#[inline]
-fn write_text(text: &str, out: &mut Vec<u8>) {
-    match u8::try_from(text.len()) {
-        Ok(len @ ..32) => {
-            out.push(FIXSTR | len);
-            out.extend_from_slice(text.as_bytes());
-        }
-        _ => drop(rmp::encode::write_str(out, text)),
-    }
+    Reader::new(bytes).value().is_ok_and(|value| value.len() == bytes.len())
 }
 
 /// Writing to a `Vec` cannot fail.
-#[inline]
+#[inline(always)]
+fn write_text(utf8: &[u8], out: &mut Vec<u8>) {
+    match u8::try_from(utf8.len()) {
+        Ok(len @ ..32) => out.push(FIXSTR | len),
+        Ok(len) => out.extend_from_slice(&[STR8, len]),
+        Err(_) => drop(rmp::encode::write_str_len(out, utf8.len() as u32)),
+    }
+    out.extend_from_slice(utf8);
+}
+
+#[inline(always)]
 fn write_value(value: Value<'_>, out: &mut Vec<u8>) {
     match value {
-        Value::Text(text) | Value::Number(text) => write_text(text, out),
+        Value::Text(text) | Value::Number(text) => write_text(text.as_bytes(), out),
+        Value::Binary(bytes) if bytes.is_ascii() || str::from_utf8(bytes).is_ok() => write_text(bytes, out),
+        Value::Binary(bytes) => drop(rmp::encode::write_bin(out, bytes)),
+        Value::Integer(small @ ..0x80) => out.push(small as u8),
         Value::Integer(number) => drop(rmp::encode::write_uint(out, number)),
         Value::Bool(set) => drop(rmp::encode::write_bool(out, set)),
-        Value::Binary(bytes) => drop(rmp::encode::write_bin(out, bytes)),
         Value::Nil | Value::Nested => drop(rmp::encode::write_nil(out)),
     }
 }
@@ -73,7 +79,7 @@ pub(super) fn read(bytes: &[u8], reading: &mut Reading<'_>) -> Result<(), Malfor
     };
     for _ in 0..keys {
         match read_key(&mut reader)? {
-            b"body" => reading.set_payload(reading.chunk.keep(reader.value(DEEPEST).map_err(unreadable)?))?,
+            b"body" => reading.set_payload(reading.chunk.keep(reader.value().map_err(unreadable)?))?,
             b"raw" => match reader.token().map_err(unreadable)? {
                 Token::Bin(payload) => reading.set_payload(reading.chunk.keep(payload))?,
                 _ => return Err("the envelope's `raw` is not bin".into()),
@@ -84,13 +90,21 @@ pub(super) fn read(bytes: &[u8], reading: &mut Reading<'_>) -> Result<(), Malfor
     if reader.rest().is_empty() { Ok(()) } else { Err("bytes follow the envelope".into()) }
 }
 
-/// A key is only compared, so a short one skips the check for UTF-8.
+/// Nearly every key and value is a short string, which this finds without checking it for UTF-8.
+#[inline(always)]
+fn short_string<'a>(reader: &Reader<'a>) -> Option<(&'a [u8], Reader<'a>)> {
+    let (string, rest) = match reader.rest() {
+        [marker @ FIXSTR..0xc0, rest @ ..] => rest.split_at_checked(usize::from(marker - FIXSTR))?,
+        [STR8, len, rest @ ..] => rest.split_at_checked(usize::from(*len))?,
+        _ => return None,
+    };
+    Some((string, Reader::new(rest)))
+}
+
 #[inline]
 fn read_key<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8], Malformed> {
-    if let [marker @ FIXSTR..0xc0, rest @ ..] = reader.rest()
-        && let Some((key, rest)) = rest.split_at_checked(usize::from(marker - FIXSTR))
-    {
-        *reader = Reader::new(rest);
+    if let Some((key, rest)) = short_string(reader) {
+        *reader = rest;
         return Ok(key);
     }
     match reader.token().map_err(unreadable)? {
@@ -101,6 +115,16 @@ fn read_key<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8], Malformed> {
 
 #[inline]
 fn read_field(key: &[u8], reader: &mut Reader<'_>, reading: &mut Reading<'_>) -> Result<(), Malformed> {
+    let Some((string, rest)) = short_string(reader) else { return read_other_field(key, reader, reading) };
+    *reader = rest;
+    let value = match key {
+        b"corr" if string.is_ascii() => Value::Binary(string),
+        _ => Value::Text(str::from_utf8(string).map_err(|_| unreadable(msgpack::Malformed::InvalidText))?),
+    };
+    reading.set(key, value)
+}
+
+fn read_other_field(key: &[u8], reader: &mut Reader<'_>, reading: &mut Reading<'_>) -> Result<(), Malformed> {
     let (before, number) = (reader.clone(), &mut String::new());
     let value = match reader.token().map_err(unreadable)? {
         Token::Str(text) => Value::Text(text),
@@ -113,7 +137,7 @@ fn read_field(key: &[u8], reader: &mut Reader<'_>, reading: &mut Reading<'_>) ->
         Token::F64(float) => from_float(float, number),
         Token::Ext(..) | Token::Array(_) | Token::Map(_) => {
             *reader = before;
-            reader.value(DEEPEST).map_err(unreadable)?;
+            reader.value().map_err(unreadable)?;
             Value::Nested
         }
     };

@@ -65,7 +65,7 @@ fn a_payload_that_strict_json_cannot_embed_travels_raw() {
 
 #[test]
 fn a_binary_correlation_moves_a_json_frame_into_a_msgpack_envelope() {
-    let frame = Frame { correlation: Bytes::from_static(b"\xff"), ..json_call("1") };
+    let frame = Frame { correlation: b"\xff".into(), ..json_call("1") };
     assert_eq!(
         written(&frame),
         b"\x84\xa4kind\xa4call\xa4corr\xc4\x01\xff\xa2ct\xb0application/json\xa3raw\xc4\x011"

@@ -53,6 +53,7 @@ pub struct Emission<'a> {
 }
 
 impl Frame {
+    #[inline]
     fn from_peer(me: &Identity, kind: Kind, topic: SmolStr, encoding: Encoding, payload: Bytes) -> Box<Self> {
         Box::new(Self {
             topic,
@@ -65,11 +66,13 @@ impl Frame {
         })
     }
 
-    pub fn request(me: &Identity, request: &Request, correlation: Bytes) -> Box<Self> {
+    /// Takes the payload out of `request`.
+    pub fn request(me: &Identity, request: &mut Request, correlation: &[u8]) -> Box<Self> {
         let topic = me.topics().topic(Channel::Request, &request.peer);
-        let mut frame = Self::from_peer(me, request.kind, topic, request.encoding, request.payload.clone());
+        let payload = std::mem::take(&mut request.payload);
+        let mut frame = Self::from_peer(me, request.kind, topic, request.encoding, payload);
         frame.response_topic = me.own_topic(Channel::Response).clone();
-        frame.correlation = correlation;
+        frame.correlation = correlation.into();
         frame.path = request.path.clone();
         frame.method = request.method.clone();
         frame.contract_version = request.contract_version.clone();
@@ -87,7 +90,9 @@ impl Frame {
         };
         let mut frame = Self::from_peer(me, Kind::Result, topic, encoding, payload);
         frame.correlation = self.correlation.clone();
-        frame.mark_as(answer);
+        if answer != Answer::Result {
+            frame.mark_as(answer);
+        }
         frame
     }
 

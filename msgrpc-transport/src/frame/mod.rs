@@ -3,11 +3,13 @@
 #[cfg(test)]
 pub(crate) mod arbitrary;
 mod build;
+mod correlation;
 
 use bytes::Bytes;
 use smol_str::SmolStr;
 
 pub use build::{Answer, Emission, Request};
+pub(crate) use correlation::Correlation;
 
 use crate::Encoding;
 
@@ -68,7 +70,7 @@ impl Kind {
 pub struct Frame {
     pub(crate) topic: SmolStr,
     pub(crate) response_topic: SmolStr,
-    pub(crate) correlation: Bytes,
+    pub(crate) correlation: Correlation,
     pub(crate) content_type: SmolStr,
     /// Seconds. Unsigned, because brokers count it down.
     pub(crate) expiry: Option<u32>,
@@ -117,10 +119,12 @@ impl Frame {
     text_getters!(topic, source, path, method, event, code, content_type);
     optional_getters!(response_topic, contract_version, ttl, idempotency_key, fence, epoch, traceparent);
 
+    #[inline]
     pub fn kind(&self) -> Kind {
         self.kind
     }
 
+    #[inline]
     pub fn correlation(&self) -> &[u8] {
         &self.correlation
     }
@@ -133,24 +137,31 @@ impl Frame {
         &self.payload
     }
 
+    /// For the one reader of a frame, since sharing a payload costs an allocation.
+    pub fn take_payload(&mut self) -> Bytes {
+        std::mem::take(&mut self.payload)
+    }
+
     pub fn seq(&self) -> Option<u64> {
         plain_integer(&self.seq)
     }
 
     /// `None` for a content type that is neither of ours.
+    #[inline]
     pub fn encoding(&self) -> Option<Encoding> {
         Encoding::from_content_type(&self.content_type)
     }
 
     /// What this frame says to a caller. `None` for a request, an event or an unknown ticket outcome.
+    #[inline]
     pub fn as_answer(&self) -> Option<Answer<'_>> {
-        Some(match (self.kind, self.outcome.as_str()) {
-            (Kind::Result, _) if self.deferred == "1" => Answer::Receipt,
-            (Kind::Result, _) => Answer::Result,
-            (Kind::Error, _) => Answer::Error(&self.code),
-            (Kind::Ticket, "progress") => Answer::Progress,
-            (Kind::Ticket, "resolved") => Answer::Resolved,
-            (Kind::Ticket, "rejected") => Answer::Rejected,
+        Some(match self.kind {
+            Kind::Result if self.deferred == "1" => Answer::Receipt,
+            Kind::Result => Answer::Result,
+            Kind::Error => Answer::Error(&self.code),
+            Kind::Ticket if self.outcome == "progress" => Answer::Progress,
+            Kind::Ticket if self.outcome == "resolved" => Answer::Resolved,
+            Kind::Ticket if self.outcome == "rejected" => Answer::Rejected,
             _ => return None,
         })
     }
@@ -185,19 +196,25 @@ impl Frame {
             &self.signature,
             &self.traceparent,
         ];
-        size_of::<Self>()
-            + self.correlation.len()
-            + self.payload.len()
-            + texts.map(SmolStr::len).iter().sum::<usize>()
+        let allocated = texts.iter().filter(|text| text.is_heap_allocated()).map(|text| text.len());
+        size_of::<Self>() + self.correlation.len() + self.payload.len() + allocated.sum::<usize>()
     }
 }
 
 /// Reads an integer only if writing it again gives the same text, so that a signature survives the trip.
+#[inline]
 pub(crate) fn plain_integer(text: &str) -> Option<u64> {
-    let plain = text == "0" || text.starts_with(|first| matches!(first, '1'..='9'));
-    plain.then(|| text.parse().ok()).flatten()
+    match text.as_bytes() {
+        [digit @ b'0'..=b'9'] => Some((digit - b'0').into()),
+        [b'1'..=b'9', ..] => text.parse().ok(),
+        _ => None,
+    }
 }
 
+#[inline]
 pub(crate) fn integer_text(number: u64) -> SmolStr {
-    SmolStr::new_inline(itoa::Buffer::new().format(number))
+    match usize::try_from(number) {
+        Ok(digit @ ..10) => SmolStr::new_static(&"0123456789"[digit..=digit]),
+        _ => SmolStr::new_inline(itoa::Buffer::new().format(number)),
+    }
 }

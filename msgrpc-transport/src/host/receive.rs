@@ -5,6 +5,7 @@ use tokio::time::Instant;
 use super::{DropReason, Dropped, Host, spread};
 use crate::frame::{Frame, Kind};
 use crate::link::{LinkKind, Route};
+use crate::scheduling::go_to_the_back;
 use crate::signing::{Seal, Verifier, unix_millis};
 use crate::topics::{Channel, is_publishable, is_valid_name};
 
@@ -84,7 +85,7 @@ impl Host {
                 settle(inbound, verdict);
             }
             if slow && !batch.is_empty() {
-                tokio::task::yield_now().await;
+                go_to_the_back().await;
             }
         }
     }
@@ -122,20 +123,21 @@ impl Host {
         let me = self.identity();
         if frame.is_hello() {
             return link != LinkKind::Broker
-                && frame.topic == me.topics().topic(Channel::Presence, &frame.source);
+                && me.topics().is_topic(&frame.topic, Channel::Presence, &frame.source);
         }
         self.config.relays || frame.topic == *me.own_topic(Channel::of(frame.kind))
     }
 
     fn allows_response(&self, topic: &str, source: &str) -> bool {
-        is_publishable(topic)
-            && match &self.config.response_policy {
-                Some(policy) => policy(topic, source),
-                // A relay leaves the choice to the server at the far end.
-                None if self.config.relays => true,
-                None => {
-                    self.identity().topics().allows_response(topic, source, self.config.verifier.is_some())
-                }
+        let topics = self.identity().topics();
+        match &self.config.response_policy {
+            Some(policy) => is_publishable(topic) && policy(topic, source),
+            None if topics.is_topic(topic, Channel::Response, source) => true,
+            // A relay leaves the choice to the server at the far end.
+            None if self.config.relays => is_publishable(topic),
+            None => {
+                is_publishable(topic) && topics.allows_response(topic, source, self.config.verifier.is_some())
             }
+        }
     }
 }

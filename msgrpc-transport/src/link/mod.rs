@@ -20,11 +20,12 @@ pub use outbound::{Outbound, Tracker};
 use queue::{Queue, Refusal};
 
 use crate::host::{DropReason, Host};
+use crate::scheduling::wake_for_any_worker;
 use crate::signing::SigningKey;
 use crate::sync::lock;
 
 /// One write holds about this much, so that later frames keep their deadline checks ahead of them.
-const BATCH_BYTES: usize = 256 * 1024;
+const BATCH_BYTES: usize = 128 * 1024;
 /// With slow signatures a batch is short, so that the far end has work while the next is signed.
 const SLOWLY_SIGNED_BATCH: usize = 16;
 
@@ -154,9 +155,12 @@ impl Link {
 
     /// Queues a frame. If there is no room, it is [refused](Self::refuse).
     pub fn send(&self, outbound: Outbound) {
+        let sender_carries_on = outbound.is_sent_midway();
         let pushed = lock(&self.queue).push(outbound, &self.host);
         match pushed {
-            Ok(writer) => writer.into_iter().for_each(std::task::Waker::wake),
+            Ok(Some(writer)) if sender_carries_on => wake_for_any_worker(writer),
+            Ok(Some(writer)) => writer.wake(),
+            Ok(None) => {}
             Err((outbound, refusal)) => self.refuse(outbound, &self.explain(refusal)),
         }
     }

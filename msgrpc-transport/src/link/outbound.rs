@@ -89,6 +89,11 @@ impl Outbound {
         self.frame.kind == Kind::Event || self.frame.as_answer() == Some(Answer::Progress)
     }
 
+    /// Whether a method may go on computing after it has sent this.
+    pub(super) fn is_sent_midway(&self) -> bool {
+        self.is_expendable() || self.frame.as_answer() == Some(Answer::Receipt)
+    }
+
     pub(super) fn is_abandoned(&self) -> bool {
         self.tracker.as_ref().is_some_and(|tracker| tracker.is_abandoned())
     }

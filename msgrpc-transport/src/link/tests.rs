@@ -128,7 +128,9 @@ async fn a_call_that_is_out_of_time_or_abandoned_is_never_written() {
 async fn a_call_behind_a_long_write_is_checked_after_it() {
     let link = open(&host(), LinkKind::Dialled);
     link.connected();
-    for (name, bytes) in [("first", 200 * KIB), ("second", 100 * KIB), ("behind", 0)] {
+    for (name, bytes) in
+        [("first", super::BATCH_BYTES * 3 / 4), ("second", super::BATCH_BYTES / 2), ("behind", 0)]
+    {
         call(&link, name, bytes, Duration::from_secs(1));
     }
     assert_eq!(names(&one_write(&link)), ["first", "second"]);

@@ -4,9 +4,9 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use smol_str::SmolStr;
 
+use crate::frame::Correlation;
 use crate::link::Outbound;
 
 /// A connection that ends sooner than this may have been ended by what was sent first.
@@ -17,7 +17,7 @@ const STRIKES: u32 = 3;
 pub(super) struct Suspects {
     /// This many frames are sent one at a time, so that the next loss points at one of them.
     to_try: usize,
-    last: Option<(SmolStr, Bytes, SmolStr)>,
+    last: Option<(SmolStr, Correlation, SmolStr)>,
     strikes: u32,
 }
 

@@ -1,6 +1,5 @@
 //! How msgrpc frames ride on NPC, and how a plain device's subscription becomes one.
 
-use bytes::Bytes;
 use smol_str::SmolStr;
 
 use super::codec::{self, Header};
@@ -129,7 +128,7 @@ pub(super) fn plain_request(
         (Kind::Unsubscribe, "off")
     };
     let frame = Frame {
-        correlation: Bytes::copy_from_slice(integer_text(header.seq.into()).as_bytes()),
+        correlation: integer_text(header.seq.into()).as_bytes().into(),
         content_type: SmolStr::new_static(Encoding::Json.content_type()),
         version: SmolStr::new_static(VERSION),
         source: remote.certificate().and_then(|it| it.names().next()).unwrap_or(PLAIN_DEVICE).into(),

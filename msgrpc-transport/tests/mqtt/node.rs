@@ -116,8 +116,8 @@ impl Node {
 
     pub fn send(&self, request: &Request, timeout: Duration, once: bool) -> Call {
         let (sender, failures) = unbounded_channel();
-        let correlation = format!("{:032x}", rand::random::<u128>()).into();
-        let frame = Frame::request(self.host.identity(), request, correlation);
+        let correlation = format!("{:032x}", rand::random::<u128>());
+        let frame = Frame::request(self.host.identity(), &mut request.clone(), correlation.as_bytes());
         let call = Outbound::call(frame, Instant::now() + timeout, Arc::new(Failures(sender)));
         self.link.send(call.at_most_once(once));
         Call(failures)

@@ -161,7 +161,7 @@ impl Stub {
         event: &'static str,
         decode: fn(&mut Arguments) -> Result<T, CodecError>,
     ) -> Subscribe<T> {
-        let decode = move |payload: Bytes| decode(&mut Arguments::new(payload)?);
+        let decode = move |payload: Bytes| decode(&mut Arguments::new(&payload)?);
         Subscribe::new(Plan::subscription(self, self.path(), event), event, Box::new(decode))
     }
 

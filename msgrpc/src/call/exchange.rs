@@ -23,6 +23,10 @@ impl Payload {
         Self { bytes: frame.payload().clone(), encoding: frame.encoding() }
     }
 
+    pub(super) fn take(frame: &mut Frame) -> Self {
+        Self { bytes: frame.take_payload(), encoding: frame.encoding() }
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.bytes.len()
     }
@@ -82,9 +86,8 @@ impl Exchange {
         caller.into_iter().for_each(Waker::wake);
     }
 
-    pub(super) fn answered(&self, answer: Answer<'_>, frame: &Frame) {
+    pub(super) fn answered(&self, answer: Answer<'_>, payload: Payload) {
         let limits = self.link.host().limits();
-        let payload = Payload::of(frame);
         let error = |code, body: Payload| {
             Error::from_body(code, &body.into_msgpack(limits.nesting).unwrap_or_default())
         };

@@ -6,37 +6,39 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::Bytes;
 use foldhash::HashMap;
 use msgrpc_transport::DropReason;
 use msgrpc_transport::internal::{
     ConnectionId, Dropped, Frame, Inbound, Link, Outbound, Request, Tracker, lock,
 };
 use tokio::time::{Instant, Sleep, sleep_until, timeout_at};
-use uuid::Uuid;
+use uuid::fmt::Hyphenated;
 
 use super::exchange::{Exchange, Payload};
 use crate::codec::{self, Wire};
 use crate::peer::Node;
 use crate::{Code, Error, Result, time};
 
+/// A UUID as the text that travels.
+type Id = [u8; Hyphenated::LENGTH];
+
 #[derive(Default)]
-pub(crate) struct Exchanges(Mutex<HashMap<Uuid, Arc<Exchange>>>);
+pub(crate) struct Exchanges(Mutex<HashMap<Id, Arc<Exchange>>>);
 
 impl Exchanges {
     /// Accepts an answer only from the peer that was called, on the link that the call took.
-    pub(crate) fn deliver(&self, inbound: &Inbound) -> Result<(), Dropped> {
-        let frame = &inbound.frame;
+    pub(crate) fn deliver(&self, inbound: &mut Inbound) -> Result<(), Dropped> {
+        let (payload, frame) = (Payload::take(&mut inbound.frame), &inbound.frame);
         let answer =
             frame.as_answer().ok_or_else(|| DropReason::Malformed.because("its outcome is unknown"))?;
         let exchange =
-            Uuid::try_parse_ascii(frame.correlation()).ok().and_then(|id| lock(&self.0).get(&id).cloned());
+            <&Id>::try_from(frame.correlation()).ok().and_then(|id| lock(&self.0).get(id).cloned());
         let exchange =
             exchange.ok_or_else(|| DropReason::Unexpected.because("no call waits for this answer"))?;
         if exchange.peer != frame.source() || exchange.link.id() != inbound.route.link().id() {
             return Err(DropReason::Unexpected.because("the answer is not from the peer that was called"));
         }
-        exchange.answered(answer, frame);
+        exchange.answered(answer, payload);
         Ok(())
     }
 
@@ -62,7 +64,7 @@ impl Exchanges {
 /// A call in flight. Dropping it withdraws the request if it has not been written.
 pub(crate) struct Pending {
     node: Arc<Node>,
-    id: Uuid,
+    id: Id,
     exchange: Arc<Exchange>,
     ticket_timer: Option<Pin<Box<Sleep>>>,
 }
@@ -71,17 +73,19 @@ impl Pending {
     pub(super) fn send(
         node: &Arc<Node>,
         link: Arc<Link>,
-        request: &Request,
+        request: &mut Request,
         deadline: Instant,
         repeatable: bool,
         wants_progress: bool,
     ) -> Self {
-        let id = uuid::Builder::from_random_bytes(rand::random()).into_uuid();
-        let correlation =
-            Bytes::copy_from_slice(id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).as_bytes());
+        let mut id = [0; Hyphenated::LENGTH];
+        uuid::Builder::from_random_bytes(rand::random::<u128>().to_ne_bytes())
+            .into_uuid()
+            .hyphenated()
+            .encode_lower(&mut id);
         let exchange = Arc::new(Exchange::new(request.peer.clone(), link, wants_progress));
         lock(&node.exchanges.0).insert(id, Arc::clone(&exchange));
-        let frame = Frame::request(node.identity(), request, correlation);
+        let frame = Frame::request(node.identity(), request, &id);
         exchange
             .link
             .send(Outbound::call(frame, deadline, Arc::clone(&exchange) as _).at_most_once(!repeatable));

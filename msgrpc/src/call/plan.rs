@@ -122,24 +122,20 @@ impl Plan {
     pub(crate) async fn send(mut self: Box<Self>) -> Result<Pending> {
         let (node, began) = (self.handle.node()?, Instant::now());
         self.complete(&node)?;
-        let (request, deadline) = (&self.request, self.deadline(&node, began));
+        let deadline = self.deadline(&node, began);
+        let Request { peer, path, method, traceparent, .. } = &self.request;
         if deadline <= began {
-            return Err(Error::never_left(format_args!("the call to {} had no time left", request.peer)));
+            return Err(Error::never_left(format_args!("the call to {peer} had no time left")));
         }
-        let traceparent = Some(request.traceparent.as_str()).filter(|it| !it.is_empty());
-        let span = telemetry::span(Side::Calling, &request.peer, &request.path, &request.method, traceparent);
-        let answered = if node.middleware.is_empty() && self.options.retry.is_none() {
-            self.attempt(&node, request, deadline).instrument(span.clone()).await
+        let traceparent = Some(traceparent.as_str()).filter(|it| !it.is_empty());
+        let span = telemetry::span(Side::Calling, peer, path, method, traceparent);
+        let answered = if node.middleware.is_empty() && self.options.retry.is_none() && span.is_disabled() {
+            self.attempt(&node, deadline).await
         } else {
             Box::pin(self.hooked(&node, deadline).instrument(span.clone())).await
         };
-        telemetry::ended(
-            Side::Calling,
-            &span,
-            (&request.path, &request.method),
-            began,
-            answered.as_ref().err(),
-        );
+        let labels = (self.request.path.as_str(), self.request.method.as_str());
+        telemetry::ended(Side::Calling, &span, labels, began, answered.as_ref().err());
         answered
     }
 
@@ -147,7 +143,7 @@ impl Plan {
     pub(crate) fn send_and_forget(mut self: Box<Self>, node: &Arc<Node>) -> Result<()> {
         self.complete(node)?;
         let deadline = self.deadline(node, Instant::now());
-        let pending = self.queue(node, &self.request, deadline)?;
+        let pending = self.queue(node, deadline)?;
         node.runtime.spawn(async move { pending.first_answer(deadline).await });
         Ok(())
     }
@@ -186,17 +182,18 @@ impl Plan {
 
     async fn hooked(&self, node: &Arc<Node>, deadline: Instant) -> Result<Pending> {
         let call = OutgoingCall::new(self.request.clone());
-        let attempts = Box::pin(async { self.attempts(node, &call.to_request(), deadline).await });
+        let attempts = Box::pin(async { self.attempts(node, &call, deadline).await });
         middleware::through(&node.middleware, Subject::Called(&call), attempts).await
     }
 
-    async fn attempts(&self, node: &Arc<Node>, request: &Request, deadline: Instant) -> Result<Pending> {
+    async fn attempts(&self, node: &Arc<Node>, call: &OutgoingCall, deadline: Instant) -> Result<Pending> {
         let mut schedule = self.options.retry.unwrap_or(Retry::attempts(1)).schedule(self.is_repeatable());
         let remaining = || deadline.saturating_duration_since(Instant::now());
         let mut may_have_run = false;
         loop {
             let until = time::from_now(schedule.share_of(remaining())).min(deadline);
-            let error = match self.attempt(node, request, until).await {
+            let mut copy = Self { request: call.to_request(), ..self.clone() };
+            let error = match copy.attempt(node, until).await {
                 Ok(pending) => return Ok(pending),
                 Err(error) if may_have_run => error.after_an_uncertain_attempt(),
                 Err(error) => error,
@@ -206,23 +203,18 @@ impl Plan {
         }
     }
 
-    async fn attempt(&self, node: &Arc<Node>, request: &Request, deadline: Instant) -> Result<Pending> {
-        let mut pending = self.queue(node, request, deadline)?;
+    /// Uses up the payload.
+    async fn attempt(&mut self, node: &Arc<Node>, deadline: Instant) -> Result<Pending> {
+        let mut pending = self.queue(node, deadline)?;
         if pending.first_answer(deadline).await? {
             pending.wait_for_ticket(self.options.ticket_timeout.unwrap_or(node.settings.ticket_lifetime));
         }
         Ok(pending)
     }
 
-    fn queue(&self, node: &Arc<Node>, request: &Request, deadline: Instant) -> Result<Pending> {
-        Ok(Pending::send(
-            node,
-            self.link_for(node)?,
-            request,
-            deadline,
-            self.is_repeatable(),
-            self.wants_progress,
-        ))
+    fn queue(&mut self, node: &Arc<Node>, deadline: Instant) -> Result<Pending> {
+        let (link, repeatable) = (self.link_for(node)?, self.is_repeatable());
+        Ok(Pending::send(node, link, &mut self.request, deadline, repeatable, self.wants_progress))
     }
 }
 

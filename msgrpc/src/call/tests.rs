@@ -10,7 +10,7 @@ use msgrpc_transport::internal::{
     Answer, Frame, Host, HostConfig, Identity, Link, LinkKind, OpenLink, Outbound, Request,
 };
 
-use super::exchange::Exchange;
+use super::exchange::{Exchange, Payload};
 use crate::peer::Handle;
 use crate::time;
 
@@ -23,8 +23,8 @@ fn broker() -> OpenLink {
 
 fn call(link: &Arc<Link>, timeout: Duration) -> Arc<Exchange> {
     let exchange = Arc::new(Exchange::new("plant".into(), Arc::clone(link), false));
-    let request = Request { peer: "plant".into(), ..Request::default() };
-    let frame = Frame::request(link.host().identity(), &request, Bytes::from_static(b"1"));
+    let mut request = Request { peer: "plant".into(), ..Request::default() };
+    let frame = Frame::request(link.host().identity(), &mut request, b"1");
     link.send(Outbound::call(frame, time::from_now(timeout), Arc::clone(&exchange) as _));
     exchange
 }
@@ -66,8 +66,8 @@ async fn a_servers_refusal_speaks_only_for_the_copy_that_it_answers() {
             sent = write(&link).await;
         }
         let busy = Answer::Error("Busy");
-        exchange
-            .answered(busy, &sent.frame().answer(link.host().identity(), busy, Encoding::Json, Bytes::new()));
+        let refusal = sent.frame().answer(link.host().identity(), busy, Encoding::Json, Bytes::new());
+        exchange.answered(busy, Payload::of(&refusal));
         assert_eq!(may_have_run(&exchange), Some(is_sent_again));
     }
 }

@@ -3,38 +3,36 @@
 use msgrpc_transport::msgpack::{Reader, Token};
 use serde::Serialize;
 
+use super::shared::Shared;
 use super::writer::{Open, Writer};
 use super::{CodecError, NIL, Wire, decode, encode, or_nil, scalar};
 
 /// Received arguments that are waiting to be decoded.
 #[derive(Debug)]
-pub struct Arguments {
-    msgpack: bytes::Bytes,
-    /// How many bytes at the end of `msgpack` are not decoded yet.
-    unread: usize,
+pub struct Arguments<'a> {
+    msgpack: &'a bytes::Bytes,
+    reader: Reader<'a>,
     given: usize,
     taken: usize,
 }
 
-impl Arguments {
+impl<'a> Arguments<'a> {
     /// Takes a MsgPack array. Nil means no arguments.
-    pub fn new(msgpack: bytes::Bytes) -> Result<Self, CodecError> {
-        let mut reader = Reader::new(or_nil(&msgpack));
+    pub fn new(msgpack: &'a bytes::Bytes) -> Result<Self, CodecError> {
+        let mut reader = Reader::new(or_nil(msgpack));
         let given = match reader.token()? {
             Token::Nil => 0,
             Token::Array(len) => len,
             other => return Err(scalar::mismatch(other, &"an array of arguments")),
         };
-        Ok(Self { unread: reader.rest().len(), msgpack, given, taken: 0 })
+        Ok(Self { msgpack, reader, given, taken: 0 })
     }
 
     /// Decodes the next argument. One that was left out decodes as nil, so an `Option` becomes `None`.
     pub fn next<T: Wire>(&mut self, name: &str) -> Result<T, CodecError> {
         let value = if self.taken < self.given {
-            let mut reader = self.reader();
-            let value = decode::next(&mut reader).map_err(|error| error.in_argument(name))?;
-            self.unread = reader.rest().len();
-            value
+            let _shared = Shared::offer(self.msgpack);
+            decode::next(&mut self.reader).map_err(|error| error.in_argument(name))?
         } else {
             decode::next(&mut Reader::new(NIL))
                 .map_err(|_| CodecError::new(format_args!("argument `{name}` is missing")))?
@@ -46,17 +44,11 @@ impl Arguments {
     /// Refuses any arguments that are left, unless they are all nil.
     pub fn finish(&mut self) -> Result<(), CodecError> {
         let Self { given, taken, .. } = *self;
-        let mut reader = self.reader();
-        if (taken..given).all(|_| reader.token() == Ok(Token::Nil)) {
+        if (taken..given).all(|_| self.reader.token() == Ok(Token::Nil)) {
             Ok(())
         } else {
             Err(CodecError::new(format_args!("too many arguments: got {given}, expected at most {taken}")))
         }
-    }
-
-    #[inline]
-    fn reader(&self) -> Reader<'_> {
-        Reader::new(&self.msgpack[self.msgpack.len() - self.unread..])
     }
 }
 

@@ -11,6 +11,7 @@ use serde::de::{self, Deserialize, Deserializer, SeqAccess, Visitor};
 use serde::ser::{Serialize, Serializer};
 
 use super::encode::NATIVE;
+use super::shared::Shared;
 
 /// Binary data that is cheap to clone: `bin` in MsgPack, and base64 text in JSON.
 ///
@@ -120,7 +121,7 @@ impl<'de> Visitor<'de> for BytesVisitor {
     }
 
     fn visit_bytes<E: de::Error>(self, data: &[u8]) -> Result<Bytes, E> {
-        Ok(data.to_vec().into())
+        Ok(Shared::or_copy(data).into())
     }
 
     fn visit_byte_buf<E: de::Error>(self, data: Vec<u8>) -> Result<Bytes, E> {

@@ -12,6 +12,7 @@ mod error;
 mod fingerprint;
 mod json;
 mod scalar;
+mod shared;
 #[cfg(test)]
 mod tests;
 mod timestamp;
@@ -55,16 +56,24 @@ pub fn from_wire(
     encoding: Encoding,
     max_depth: usize,
 ) -> Result<bytes::Bytes, CodecError> {
+    Ok(converted(&payload, encoding, max_depth)?.unwrap_or(payload))
+}
+
+/// Like [`from_wire`], but `None` for a payload that is right as it is.
+pub fn converted(
+    payload: &[u8],
+    encoding: Encoding,
+    max_depth: usize,
+) -> Result<Option<bytes::Bytes>, CodecError> {
     if payload.is_empty() {
-        return Ok(bytes::Bytes::from_static(NIL));
+        return Ok(Some(bytes::Bytes::from_static(NIL)));
     }
     if encoding == Encoding::Json {
-        return json::to_msgpack(&payload, max_depth);
+        return json::to_msgpack(payload, max_depth).map(Some);
     }
-    let mut reader = Reader::new(&payload);
+    let mut reader = Reader::new(payload);
     reader.checked_value(max_depth.min(MAX_DEPTH))?;
-    expect_end(&reader)?;
-    Ok(payload)
+    expect_end(&reader).map(|()| None)
 }
 
 /// Gives a MsgPack value as a payload in `encoding`.

@@ -9,7 +9,7 @@ use rmp::encode;
 use super::CodecError;
 
 /// A buffer up to this size is kept for the thread's next value.
-const LARGEST_SPARE: usize = 64 << 10;
+const LARGEST_SPARE: usize = 8 << 10;
 
 thread_local! {
     /// Writing here and copying once costs one exact allocation a value, instead of a series of growing ones.
@@ -59,6 +59,11 @@ impl Writer {
     }
 
     fn correct(&mut self, open: Open) -> Result<(), CodecError> {
+        if open.announced.max(open.count) < 16 {
+            // Both counts fit the marker's low half.
+            self.out[open.header.start] ^= (open.announced ^ open.count) as u8;
+            return Ok(());
+        }
         let end = self.out.len();
         self.token((open.kind)(open.count))?;
         let mut header = [0; 5];

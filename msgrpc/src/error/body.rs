@@ -8,7 +8,7 @@ use rmp::encode::{ByteBuf, write_map_len, write_str};
 use serde::Serialize;
 
 use super::{Code, Effect, Error};
-use crate::codec::{self, MAX_DEPTH, Wire};
+use crate::codec::{self, Wire};
 
 const PLAIN_NAME: &str = "RpcError";
 
@@ -65,7 +65,7 @@ fn field<'a>(map: &'a [u8], name: &str) -> Option<&'a [u8]> {
     let mut reader = Reader::new(map);
     let Ok(Token::Map(entries)) = reader.token() else { return None };
     for _ in 0..entries {
-        let (key, value) = (reader.value(MAX_DEPTH).ok()?, reader.value(MAX_DEPTH).ok()?);
+        let (key, value) = (reader.value().ok()?, reader.value().ok()?);
         if matches!(Reader::new(key).token(), Ok(Token::Str(key)) if key == name) {
             return Some(value);
         }

@@ -127,7 +127,7 @@ impl fmt::Debug for Handle {
 }
 
 impl Receiver for Handle {
-    fn frame(&self, inbound: Inbound) {
+    fn frame(&self, mut inbound: Inbound) {
         let Some(node) = self.running() else { return };
         let delivered = match inbound.frame.kind() {
             Kind::Call | Kind::Subscribe | Kind::Unsubscribe => {
@@ -142,7 +142,7 @@ impl Receiver for Handle {
                 return;
             }
             Kind::Event => node.feeds.deliver(&inbound),
-            Kind::Result | Kind::Error | Kind::Ticket => node.exchanges.deliver(&inbound),
+            Kind::Result | Kind::Error | Kind::Ticket => node.exchanges.deliver(&mut inbound),
         };
         if let Err(dropped) = delivered {
             node.host.drop_frame(inbound.frame.source(), &dropped);

@@ -29,6 +29,9 @@ pub(super) fn budget(
 }
 
 fn parse_millis(text: &str) -> Option<Duration> {
+    if let (Some(b'0'..=b'9'), Ok(whole)) = (text.bytes().next(), text.parse()) {
+        return Some(Duration::from_millis(whole));
+    }
     let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
     if !is_digits(whole) || !is_digits(fraction) {

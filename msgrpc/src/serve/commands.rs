@@ -1,9 +1,11 @@
 //! The peer's dealings with its store: every operation with a deadline, and the claims that it holds.
 
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use foldhash::HashMap;
+use futures_util::FutureExt;
 use msgrpc_transport::internal::{Backoff, LogLimit, lock};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -21,7 +23,13 @@ pub(super) const LEASE: Duration = Duration::from_secs(10);
 /// A store's own message may name its host or file, so that goes to the log and not to callers.
 pub(crate) async fn within_patience<T>(operation: impl Future<Output = Result<T, StoreError>>) -> Result<T> {
     static LOG: LogLimit = LogLimit::new();
-    let cause = match timeout(PATIENCE, operation).await {
+    let mut operation = pin!(operation);
+    // A store in memory answers at once, and so needs no timer.
+    let outcome = match operation.as_mut().now_or_never() {
+        Some(outcome) => Ok(outcome),
+        None => Box::pin(timeout(PATIENCE, operation)).await,
+    };
+    let cause = match outcome {
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(cause)) => cause,
         Err(_) => StoreError::new("no answer within 2 s"),

@@ -1,5 +1,6 @@
 //! What a method, the authorizer and middleware know about the request at hand.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -57,13 +58,13 @@ impl Context {
 
     /// The event, if this request subscribes or unsubscribes.
     pub fn event(&self) -> Option<&str> {
-        let name = || Arguments::new(self.payload().ok()?).ok()?.next("event").ok();
-        self.0.event.get_or_init(|| (self.frame().kind() != Kind::Call).then(name).flatten()).as_deref()
+        let name = || Arguments::new(&*self.payload().ok()?).ok()?.next("event").ok();
+        (self.frame().kind() != Kind::Call).then(|| self.0.event.get_or_init(name))?.as_deref()
     }
 
     /// The arguments as plain values, for an authorizer or an audit log.
     pub fn arguments(&self) -> Result<Vec<Value>> {
-        Ok(codec::decode::<Option<_>>(&self.payload()?).map_err(invalid_params)?.unwrap_or_default())
+        Ok(codec::decode::<Option<_>>(&*self.payload()?).map_err(invalid_params)?.unwrap_or_default())
     }
 
     /// The name that the caller gave this command.
@@ -150,7 +151,7 @@ impl Context {
     }
 
     /// The arguments, checked and in MsgPack.
-    pub(super) fn payload(&self) -> Result<Bytes> {
+    pub(super) fn payload(&self) -> Result<Cow<'_, Bytes>> {
         let frame = self.frame();
         let encoding = frame.encoding().ok_or_else(|| {
             let content_type = frame.content_type();
@@ -158,8 +159,8 @@ impl Context {
                 "the content type {content_type:?} is not application/msgpack or application/json"
             ))
         })?;
-        codec::from_wire(frame.payload().clone(), encoding, self.node().limits().nesting)
-            .map_err(invalid_params)
+        let converted = codec::converted(frame.payload(), encoding, self.node().limits().nesting);
+        Ok(converted.map_err(invalid_params)?.map_or(Cow::Borrowed(frame.payload()), Cow::Owned))
     }
 }
 

@@ -18,13 +18,13 @@ use crate::{Code, Error, Result, codec, time};
 /// How long past its own budget an attempt waits for another's outcome. A started method is not cut off either.
 const GRACE: Duration = Duration::from_secs(30);
 
-pub(super) async fn run_command(mut attempt: Attempt<'_>, arguments: &[u8]) -> Result<Bytes> {
+pub(super) async fn run_command(attempt: &mut Attempt<'_>, arguments: &[u8]) -> Result<Bytes> {
     let cx = attempt.cx;
-    let (commands, claim) = (&cx.node().commands, claim_for(&attempt, arguments)?);
+    let (commands, claim) = (&cx.node().commands, claim_for(attempt, arguments)?);
     loop {
-        let known = match is_claimable_at_once(&attempt) {
+        let known = match is_claimable_at_once(attempt) {
             true => None,
-            false => Box::pin(look_up_or_queue(&mut attempt, &claim)).await?,
+            false => Box::pin(look_up_or_queue(attempt, &claim)).await?,
         };
         let entry = match known {
             Some(entry) => entry,
@@ -38,7 +38,7 @@ pub(super) async fn run_command(mut attempt: Attempt<'_>, arguments: &[u8]) -> R
             },
         };
         // It keeps its place meanwhile: if the attempt that holds the claim is refused, this one runs after all.
-        if let Some(outcome) = Box::pin(outcome_of(&mut attempt, &claim, entry)).await.transpose() {
+        if let Some(outcome) = Box::pin(outcome_of(attempt, &claim, entry)).await.transpose() {
             return outcome;
         }
     }
@@ -110,19 +110,17 @@ pub(super) fn turned_away(cx: &Context, busy: Error) -> Error {
     if cx.inbound().redelivered { Error::unknown_outcome(busy.message()) } else { busy }
 }
 
-async fn run_claimed(mut attempt: Attempt<'_>, held: Held<'_>) -> Result<Bytes> {
+async fn run_claimed(attempt: &mut Attempt<'_>, held: Held<'_>) -> Result<Bytes> {
     let outcome = attempt.run().await;
     if outcome.as_ref().is_err_and(Error::is_refusal) {
-        held.release().await;
+        Box::pin(held.release()).await;
         return outcome;
     }
     attempt.place = None;
-    let record = record::write(&outcome);
-    if let Err(unreachable) = held.record(record.clone()).await {
-        let unrecorded = Err(unreachable);
-        attempt.cx.responder().end(&unrecorded);
-        Box::pin(held.record_eventually(record)).await;
-        return unrecorded;
+    if let Err(unreachable) = held.record(record::write(&outcome)).await {
+        attempt.cx.responder().fail(&unreachable);
+        Box::pin(held.record_eventually(record::write(&outcome))).await;
+        return Err(unreachable);
     }
     outcome
 }

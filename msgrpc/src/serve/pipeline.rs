@@ -5,8 +5,9 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryFutureExt};
 use msgrpc_transport::internal::{Inbound, Kind, LinkKind};
+use tokio::runtime::RuntimeFlavor;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tracing::{Instrument, Span};
 
@@ -39,13 +40,25 @@ pub(crate) fn accept(node: Arc<Node>, inbound: Inbound) {
     match node.admission.admit(inbound, is_command, stopping) {
         Ok(permit) => {
             let place = wanted.filter(|_| permit.no_room().is_none()).and_then(Wanted::take_place);
-            tokio::spawn(serve(cx, permit, place));
+            let is_only_thread = node.runtime.runtime_flavor() == RuntimeFlavor::CurrentThread;
+            start(serve(cx, permit, place), is_only_thread);
         }
         Err(no_room) => {
-            let outcome = Err(if is_command { turned_away(&cx, no_room.into()) } else { no_room.into() });
-            cx.responder().end(&outcome);
-            measure(&cx, &Span::none(), &outcome);
+            let refusal = if is_command { turned_away(&cx, no_room.into()) } else { no_room.into() };
+            measure(&cx, &Span::none(), &cx.responder().end(Err(refusal)));
         }
+    }
+}
+
+/// A task of its own keeps a method that blocks away from the connection. With only one thread it cannot,
+/// so there a request gets a task only once it has to wait.
+fn start(serving: impl Future<Output = ()> + Send + 'static, is_only_thread: bool) {
+    if !is_only_thread {
+        return drop(tokio::spawn(serving));
+    }
+    let mut serving = Box::pin(serving);
+    if serving.as_mut().now_or_never().is_none() {
+        tokio::spawn(serving);
     }
 }
 
@@ -53,29 +66,24 @@ pub(crate) fn accept(node: Arc<Node>, inbound: Inbound) {
 async fn serve(cx: Context, permit: Permit, place: Option<Place>) {
     let (node, responder) = (cx.node(), cx.responder());
     let span = telemetry::span(Side::Serving, cx.caller(), cx.path(), cx.method(), cx.traceparent());
-    let no_room = permit.no_room();
-    let answered = async {
-        let outcome = AssertUnwindSafe(steps(&cx, no_room, place)).catch_unwind().await;
-        let outcome =
-            outcome.unwrap_or_else(|_| Err(Error::new("the server panicked while handling the request")));
-        responder.end(&outcome);
-        outcome
+    let steps = pin!(steps(&cx, permit.no_room(), place));
+    let answered = AssertUnwindSafe(steps).catch_unwind().map(|outcome| {
+        responder.end(
+            outcome.unwrap_or_else(|_| Err(Error::new("the server panicked while handling the request"))),
+        )
+    });
+    let answered = if node.middleware.is_empty() && span.is_disabled() {
+        answered.left_future()
+    } else {
+        let hooked = middleware::through(&node.middleware, Subject::Served(&cx), answered.boxed());
+        hooked.inspect_err(|refusal| responder.fail(refusal)).instrument(span.clone()).boxed().right_future()
     };
-    let hooked = async {
-        if node.middleware.is_empty() {
-            return answered.await;
-        }
-        let outcome = middleware::through(&node.middleware, Subject::Served(&cx), Box::pin(answered)).await;
-        responder.end(&outcome);
-        outcome
-    };
-    let stopped = node.lifecycle.reached(Phase::Stopped);
     let mut permit = Some(permit);
     let give_up = || {
         responder.give_up("the server stopped");
         permit = None;
     };
-    let outcome = time::interrupting(pin!(hooked.instrument(span.clone())), stopped, give_up).await;
+    let outcome = time::interrupting(answered, pin!(node.lifecycle.reached(Phase::Stopped)), give_up).await;
     measure(&cx, &span, &outcome);
 }
 
@@ -90,10 +98,10 @@ async fn steps(cx: &Context, no_room: Option<NoRoom>, place: Option<Place>) -> R
     wanted.service.check_version(cx.frame().contract_version())?;
     cx.budget()?;
     let payload = cx.payload()?;
-    let (method, work) = prepare(cx, wanted, payload.clone()).map_err(invalid_params)?;
+    let (method, work) = prepare(cx, wanted, &payload).map_err(invalid_params)?;
     let mut attempt = Attempt { cx, wanted, method, work, no_room, place };
     if method.semantics != Semantics::Query {
-        return run_command(attempt, &payload).await;
+        return Box::pin(run_command(&mut attempt, &payload)).await;
     }
     if !attempt.is_first_in_line() {
         Box::pin(attempt.wait_for_turn()).await?;
@@ -104,7 +112,7 @@ async fn steps(cx: &Context, no_room: Option<NoRoom>, place: Option<Place>) -> R
     attempt.run().await
 }
 
-fn prepare(cx: &Context, wanted: Wanted<'_>, payload: Bytes) -> Result<(Method, Work), codec::CodecError> {
+fn prepare(cx: &Context, wanted: Wanted<'_>, payload: &Bytes) -> Result<(Method, Work), codec::CodecError> {
     let mut arguments = Arguments::new(payload)?;
     let prepared = match wanted.handler {
         Some(handler) => (handler.method, (handler.prepare)(&mut arguments, cx.clone())?),
@@ -144,7 +152,7 @@ pub(super) fn ownership_changed(cx: &Context) -> Error {
     )
 }
 
-fn measure(cx: &Context, span: &Span, outcome: &Result<Bytes>) {
+fn measure(cx: &Context, span: &Span, outcome: &Result<()>) {
     let is_ours = cfg!(feature = "metrics") && cx.node().services.find(cx.frame()).is_ok();
     let labels = if is_ours { (cx.path(), cx.method()) } else { ("unknown", "unknown") };
     telemetry::ended(Side::Serving, span, labels, cx.inbound().arrived, outcome.as_ref().err());

@@ -79,9 +79,18 @@ impl Responder {
         self.send(Answer::Progress, value, false)
     }
 
-    /// Ends the exchange, unless it has ended.
-    pub(super) fn end(&self, outcome: &Result<Bytes>) {
-        self.end_locked(&mut lock(&self.state), outcome);
+    /// Ends the exchange, unless it has ended. Gives the outcome back, less its value.
+    pub(super) fn end(&self, outcome: Result<Bytes>) -> Result<()> {
+        let (value, ended) = match outcome {
+            Ok(value) => (value, Ok(())),
+            Err(error) => (Bytes::new(), Err(error)),
+        };
+        self.end_locked(&mut lock(&self.state), ended.as_ref().map(|()| value));
+        ended
+    }
+
+    pub(super) fn fail(&self, error: &Error) {
+        self.end_locked(&mut lock(&self.state), Err(error));
     }
 
     /// Ends the exchange for a request that this peer cannot see through.
@@ -91,10 +100,10 @@ impl Responder {
             true => Error::unknown_outcome(format_args!("{why} before the method ended")),
             false => Error::not_run(Code::Busy, format_args!("{why} before the method began")),
         };
-        self.end_locked(&mut state, &Err(error));
+        self.end_locked(&mut state, Err(&error));
     }
 
-    fn end_locked(&self, state: &mut State, outcome: &Result<Bytes>) {
+    fn end_locked(&self, state: &mut State, outcome: Result<Bytes, &Error>) {
         if std::mem::replace(&mut state.ended, true) {
             return;
         }
@@ -105,19 +114,13 @@ impl Responder {
             // leaves only on the connection that acknowledged the request.
             self.send(answer, error.body(), !is_ticket && !error.may_have_run())
         };
-        let sent = match outcome {
-            Ok(value) => {
-                self.send(if is_ticket { Answer::Resolved } else { Answer::Result }, value.clone(), false)
-            }
-            Err(error) => fail(error),
+        // A plain error is only text, which fits both encodings.
+        let _ = match outcome {
+            Ok(value) => self
+                .send(if is_ticket { Answer::Resolved } else { Answer::Result }, value, false)
+                .or_else(|cause| fail(&Error::new(format_args!("the result could not be encoded: {cause}")))),
+            Err(error) => fail(error).or_else(|_| fail(&Error::new(error.message()))),
         };
-        if let Err(cause) = sent {
-            // A plain error is only text, which fits both encodings.
-            let _ = fail(&match outcome {
-                Ok(_) => Error::new(format_args!("the result could not be encoded: {cause}")),
-                Err(error) => Error::new(error.message()),
-            });
-        }
     }
 
     fn send(&self, answer: Answer<'_>, msgpack: Bytes, once: bool) -> Result<(), codec::CodecError> {

@@ -71,7 +71,7 @@ pub(super) fn to_publish(frame: &Frame) -> Result<Publish, String> {
         payload_format_indicator: Some(is_text.into()),
         message_expiry_interval: *expiry,
         response_topic: present(response_topic),
-        correlation_data: (!correlation.is_empty()).then(|| correlation.clone()),
+        correlation_data: (!correlation.is_empty()).then(|| Bytes::copy_from_slice(correlation)),
         content_type: present(content_type),
         user_properties,
         ..PublishProperties::default()
@@ -111,7 +111,7 @@ pub(crate) fn to_frame(topic: &str, publish: &Publish) -> Result<Box<Frame>, Unr
         topic: topic.into(),
         response_topic: text(&properties.response_topic),
         // A copy, since a correlation can outlive a large payload that shares its packet.
-        correlation: Bytes::copy_from_slice(properties.correlation_data.as_deref().unwrap_or_default()),
+        correlation: properties.correlation_data.as_deref().unwrap_or_default().into(),
         content_type: text(&properties.content_type),
         expiry: properties.message_expiry_interval,
         payload: publish.payload.clone(),

@@ -7,6 +7,7 @@ use crate::mqtt::drain::is_marker;
 use crate::mqtt::layout::{Unreadable, is_online, presence_of, topic_of};
 use crate::mqtt::packet::{Incoming, Publish};
 use crate::mqtt::window::Sent;
+use crate::scheduling::go_to_the_back;
 
 /// One read can hold thousands of small calls, and the first need not wait for the last to be decoded.
 const HANDED_ON_AT_ONCE: usize = 256;
@@ -15,7 +16,12 @@ impl Session<'_> {
     pub(super) async fn receive(&mut self) -> Result<(), String> {
         let outcome = self.take_packets().await;
         // Also when the connection is over: these may have been acknowledged.
+        let is_batch = self.inbound.len() > 1;
         self.hand_on().await;
+        if is_batch {
+            // The frames that it sets off then leave together, instead of each waking this task for a write.
+            go_to_the_back().await;
+        }
         outcome
     }
 

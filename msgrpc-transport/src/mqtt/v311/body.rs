@@ -29,7 +29,7 @@ pub(super) fn read(body: &[u8]) -> Result<Vec<Read>, String> {
 fn read_one(outer: &str, payload: Value<'_>) -> Read {
     let [inner, id, traceparent] = payload.fields(["type", "id", "traceparent"])?;
     let mut frame = Box::new(Frame {
-        correlation: Bytes::copy_from_slice(text("id", id)?.as_bytes()),
+        correlation: text("id", id)?.as_bytes().into(),
         content_type: SmolStr::new_static(payload.encoding.content_type()),
         version: SmolStr::new_static(VERSION),
         traceparent: traceparent.and_then(Value::text).unwrap_or_default(),
@@ -56,7 +56,7 @@ fn read_one(outer: &str, payload: Value<'_>) -> Read {
         ("EVENT", "EVENT") => {
             let [path, event, seq, epoch, params] =
                 payload.fields(["path", "event", "seq", "epoch", "params"])?;
-            (frame.kind, frame.correlation) = (Kind::Event, Bytes::new());
+            (frame.kind, frame.correlation) = (Kind::Event, "".into());
             (frame.path, frame.event) = (text("path", path)?, text("event", event)?);
             (frame.seq, frame.epoch) = (number("seq", seq)?, text("epoch", epoch)?);
             params

@@ -11,9 +11,6 @@ use smol_str::{SmolStr, ToSmolStr};
 use crate::Encoding;
 use crate::msgpack::{Reader, Token};
 
-/// Far beyond the limit on a payload's nesting, which the peer enforces with an answer.
-const DEEPEST: usize = 4096;
-
 /// The bytes of exactly one value.
 #[derive(Clone, Copy)]
 pub(super) struct Value<'a> {
@@ -28,7 +25,7 @@ impl<'a> Value<'a> {
     pub(super) fn new(encoding: Encoding, bytes: &'a [u8]) -> Result<Self, String> {
         match encoding {
             Encoding::Json => drop(serde_json::from_slice::<&RawValue>(bytes).map_err(text_of)?),
-            Encoding::MsgPack if Reader::new(bytes).value(DEEPEST).map_err(text_of)? == bytes => {}
+            Encoding::MsgPack if Reader::new(bytes).value().map_err(text_of)? == bytes => {}
             Encoding::MsgPack => return Err("bytes follow its MsgPack value".to_owned()),
         }
         Ok(Self { encoding, bytes })
@@ -78,7 +75,7 @@ impl<'a> Value<'a> {
                 Some(_) => return Err("it has a key that is not text".to_owned()),
                 None => None,
             };
-            each(key, reader.value(DEEPEST).map_err(text_of)?)?;
+            each(key, reader.value().map_err(text_of)?)?;
         }
         Ok(())
     }

@@ -20,8 +20,8 @@ fn plant(ring: &KeyRing) -> Arc<Host> {
 }
 
 fn call_from_hmi(key: &SigningKey) -> Frame {
-    let request = Request { peer: "plant".into(), fence: "e-1".into(), ..Request::default() };
-    let frame = *Frame::request(&config("hmi").identity, &request, "1".into());
+    let mut request = Request { peer: "plant".into(), fence: "e-1".into(), ..Request::default() };
+    let frame = *Frame::request(&config("hmi").identity, &mut request, b"1");
     signed(Frame { nonce: new_nonce(), timestamp: integer_text(unix_millis()), ..frame }, key)
 }
 

@@ -140,7 +140,7 @@ fn alterations(frame: &Frame) -> Vec<Frame> {
     let mut all = Vec::from(Kind::ALL.map(|kind| altered(&|it| it.kind = kind)));
     all.extend([
         altered(&|it| it.correlation = [&it.correlation[..], b"1"].concat().into()),
-        altered(&|it| it.correlation.clear()),
+        altered(&|it| it.correlation = "".into()),
         altered(&|it| it.payload = [&it.payload[..], b"1"].concat().into()),
         altered(&|it| it.payload.clear()),
     ]);

@@ -267,7 +267,7 @@ impl<'de> de::Deserializer<'de> for &mut Decoder<'de> {
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
         self.wrappers = 0;
-        self.reader.value(MAX_DEPTH)?;
+        self.reader.value()?;
         visitor.visit_unit()
     }
 }

@@ -11,6 +11,7 @@ mod key;
 use msgrpc_transport::msgpack::{Reader, Token};
 
 use self::decoder::Decoder;
+use super::shared::Shared;
 use super::{CodecError, Wire, encode, expect_end, or_nil, scalar};
 
 /// A set of other ways to read a value whose type is not known yet.
@@ -22,7 +23,7 @@ const ALL_READINGS: Readings = 7;
 
 /// Decodes MsgPack that holds exactly one value.
 pub fn decode<T: Wire>(msgpack: &bytes::Bytes) -> Result<T, CodecError> {
-    let mut reader = Reader::new(or_nil(msgpack));
+    let (mut reader, _shared) = (Reader::new(or_nil(msgpack)), Shared::offer(msgpack));
     let value = next(&mut reader)?;
     expect_end(&reader)?;
     Ok(value)

@@ -6,7 +6,8 @@ use super::fitting::Axis;
 use super::*;
 
 fn take(text: &str) -> Result<(u8, Option<u8>), CodecError> {
-    let mut arguments = Arguments::new(json(text))?;
+    let payload = json(text);
+    let mut arguments = Arguments::new(&payload)?;
     let values = (arguments.next("speed")?, arguments.next("ramp")?);
     arguments.finish().map(|()| values)
 }
@@ -17,7 +18,7 @@ fn optional_arguments_may_be_left_out_and_nils_added() {
     assert_eq!(take("[1]").unwrap(), (1, None));
     assert_eq!(take("[1,null,null,null]").unwrap(), (1, None));
     for text in ["", "null", "[]"] {
-        Arguments::new(json(text)).unwrap().finish().unwrap();
+        Arguments::new(&json(text)).unwrap().finish().unwrap();
         fails(take(text), "argument `speed` is missing");
     }
     fails(take("[1,2,null,3]"), "got 4, expected at most 2");
@@ -27,7 +28,8 @@ fn optional_arguments_may_be_left_out_and_nils_added() {
 #[test]
 fn errors_name_the_argument_and_the_field() {
     fails(take("[1,1.5]"), "argument `ramp`: invalid type: floating point `1.5`, expected u8");
-    let mut arguments = Arguments::new(json(r#"[[{"steps":1,"speed":1},{"steps":-1}]]"#)).unwrap();
+    let payload = json(r#"[[{"steps":1,"speed":1},{"steps":-1}]]"#);
+    let mut arguments = Arguments::new(&payload).unwrap();
     fails(arguments.next::<Vec<Axis>>("axes"), "argument `axes`, at `[1].steps`");
     let bad = BTreeMap::from([((), 1)]);
     fails(ArgumentList::new().push("a", &1).push("b", &bad).push("c", &bad).finish_call(), "argument `b`");

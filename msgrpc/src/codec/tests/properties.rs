@@ -62,8 +62,7 @@ fn read_in_every_way(input: bytes::Bytes) {
 
     fingerprint(&input);
     let _ = (to_wire(input.clone(), Json), decode::<Mixed>(&input), decode::<Untagged<f32>>(&input));
-    let _ =
-        Arguments::new(input.clone()).map(|mut arguments| (arguments.next::<Mode>("a"), arguments.finish()));
+    let _ = Arguments::new(&input).map(|mut arguments| (arguments.next::<Mode>("a"), arguments.finish()));
     let _ = from_wire(input.clone(), Json, 64);
     if let Ok(value) = decode::<Value>(&input) {
         assert!(from_wire(input, MsgPack, MAX_DEPTH).is_ok());

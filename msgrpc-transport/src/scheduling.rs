@@ -1,0 +1,30 @@
+//! Keeps a connection's task within reach of tokio's other workers, in case a method blocks this one.
+
+use std::future::poll_fn;
+use std::task::{Poll, Waker};
+
+use tokio::runtime::{Handle, RuntimeFlavor};
+
+/// Lets the tasks that are ready run first. `yield_now` would wait in a list that only this worker sees.
+pub(crate) async fn go_to_the_back() {
+    let mut has_waited = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
+/// Wakes a task from one that carries on. The task woken last waits in a slot from which no worker can steal,
+/// so an empty one takes its place there.
+pub(crate) fn wake_for_any_worker(task: Waker) {
+    task.wake();
+    if let Ok(runtime) = Handle::try_current()
+        && runtime.runtime_flavor() != RuntimeFlavor::CurrentThread
+    {
+        runtime.spawn(async {});
+    }
+}
