@@ -16,7 +16,7 @@ use crate::backoff::Backoff;
 use crate::direct::rpc;
 use crate::frame::Kind;
 use crate::host::{DropReason, Dropped, Inbound, Receiver};
-use crate::link::{Link, LinkChange, Route};
+use crate::link::{Link, LinkChange, Outbound, Route};
 use crate::sync::lock;
 
 /// A request is given up this long after its time, so that the server's own `Timeout` can arrive first.
@@ -192,10 +192,14 @@ impl Device {
 }
 
 impl State {
-    fn publish(&self, Inbound { frame, arrived, .. }: Inbound) {
+    fn publish(&self, Inbound { frame, arrived, route, .. }: Inbound) {
+        if frame.is_hello() {
+            // Its return tells the device that it can be called.
+            return route.send(Outbound::new(frame));
+        }
         // After a reconnect, a second copy of a request could run again, and of a refusal, be no longer true.
         let once = frame.kind.is_request() || frame.kind == Kind::Error;
-        if let Some(uplink) = self.uplink.as_ref().filter(|_| !frame.is_hello()) {
+        if let Some(uplink) = &self.uplink {
             uplink.send(relayed(frame, arrived).at_most_once(once));
         }
     }

@@ -14,6 +14,9 @@ use crate::backoff::Backoff;
 use crate::host::Host;
 use crate::link::{Link, LinkKind, OpenLink};
 
+/// Not every listener answers a hello, so `start` waits no longer than this.
+const GREETING_PATIENCE: Duration = Duration::from_secs(2);
+
 struct Dialler<S: Service> {
     service: Arc<S>,
     source: Source<S::Wire>,
@@ -31,8 +34,14 @@ pub(super) async fn start<S: Service>(
     let first = dialler.connect_first(retry_for).await?;
     let link = host.map(|host| Link::open(&host, LinkKind::Dialled, dialler.source.label.clone(), far_end));
     // The link is connected before the peer hears that it has started.
-    let rpc = link.as_deref().map(Rpc::dialled);
-    Ok(Worker::spawn(None, |orders| dialler.run(first, rpc, link, orders)))
+    let mut rpc = link.as_deref().map(Rpc::dialled);
+    // Calls can arrive only once the listener knows this peer's name, and a bridge has put it on the broker.
+    let greeting = rpc.as_mut().filter(|rpc| rpc.host().config().serves).map(Rpc::greeting);
+    let worker = Worker::spawn(None, |orders| dialler.run(first, rpc, link, orders));
+    if let Some(greeting) = greeting {
+        let _ = timeout(GREETING_PATIENCE, greeting).await;
+    }
+    Ok(worker)
 }
 
 impl<S: Service> Dialler<S> {

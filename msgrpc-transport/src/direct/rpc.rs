@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use smol_str::SmolStr;
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::Remote;
@@ -43,6 +44,8 @@ pub(crate) struct Rpc {
     owed: usize,
     has_subscriber: bool,
     has_asked: bool,
+    /// Dropped when the listener answers a hello.
+    greeted: Option<oneshot::Sender<()>>,
     /// An accepted link ends with its connection.
     _accepted: Option<OpenLink>,
 }
@@ -61,7 +64,23 @@ impl Rpc {
 
     fn new(route: Route, certificate: Option<Certificate>, _accepted: Option<OpenLink>) -> Self {
         let arrivals = Vec::new();
-        Self { route, certificate, arrivals, owed: 0, has_subscriber: false, has_asked: false, _accepted }
+        Self {
+            route,
+            certificate,
+            arrivals,
+            owed: 0,
+            has_subscriber: false,
+            has_asked: false,
+            greeted: None,
+            _accepted,
+        }
+    }
+
+    /// Resolves when the listener answers a hello, or the connection ends.
+    pub(super) fn greeting(&mut self) -> oneshot::Receiver<()> {
+        let (greeted, greeting) = oneshot::channel();
+        self.greeted = Some(greeted);
+        greeting
     }
 
     pub(crate) fn link(&self) -> &Arc<Link> {
@@ -125,6 +144,13 @@ impl Rpc {
                 self.route.send(dismissal(&frame.source, why));
             }
             return Err(self.drop_frame(&frame.source, DropReason::WrongName, why.into()));
+        }
+        if frame.is_hello() && self.link().kind() == LinkKind::Dialled {
+            self.greeted = None;
+            // A bridge has no name or key of its own, so it answers with the device's hello.
+            if frame.source == *self.host().identity().name() {
+                return Ok(());
+            }
         }
         self.owed += usize::from(frame.kind.is_request());
         self.has_subscriber |= frame.kind == Kind::Subscribe;

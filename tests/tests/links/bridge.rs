@@ -1,3 +1,5 @@
+use std::time::{Duration, Instant};
+
 use futures_util::StreamExt;
 use msgrpc::bridge::{Bridge, BridgeBuilder};
 use msgrpc::mqtt::EmbeddedBroker;
@@ -146,5 +148,20 @@ async fn a_wrong_setup_is_told_what_to_do() {
     ] {
         let error = builder.start().await.unwrap_err().to_string();
         assert!(error.contains(advice), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_device_that_has_started_can_be_called_at_once() {
+    let hmi = calling("hmi").connect("memory://bridge-ready").start().await.unwrap();
+    let (_bridge, urls) = start(Bridge::builder("memory://bridge-ready")).await;
+    for (name, url) in ["pump", "fan"].into_iter().zip(urls) {
+        let (began, device) = (Instant::now(), serving(name).connect(url).start().await.unwrap());
+        // On a stalled machine `start` gives up waiting, and promises nothing.
+        if began.elapsed() >= Duration::from_secs(2) {
+            hmi.wait_for(name, PATIENCE).await.unwrap();
+        }
+        assert_eq!(known_as(&hmi, name).await, "hmi");
+        assert!(device.peers().is_empty());
     }
 }

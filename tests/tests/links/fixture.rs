@@ -99,7 +99,7 @@ pub mod plain {
         }
     }
 
-    /// Connects, and makes `name` known.
+    /// Connects, and returns once `name` is known.
     pub async fn serving(url: &str, name: &str) -> onp::Client {
         let (client, to) = (onp::Client::connect(url).await.unwrap(), format!("msgrpc/v2/presence/{name}"));
         send(
@@ -107,6 +107,7 @@ pub mod plain {
             &serde_json::json!({"src": name, "kind": "event", "path": "msgrpc", "event": "online", "to": to}),
         )
         .await;
+        assert_eq!(receive(&client).await["event"], "online");
         client
     }
 }
