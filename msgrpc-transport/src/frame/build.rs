@@ -82,13 +82,16 @@ impl Frame {
         frame
     }
 
-    /// An answer to this request, on the topic that it named.
-    pub fn answer(&self, me: &Identity, answer: Answer<'_>, encoding: Encoding, payload: Bytes) -> Box<Self> {
-        let topic = match self.response_topic() {
+    pub(crate) fn answer_topic(&self, me: &Identity) -> SmolStr {
+        match self.response_topic() {
             Some(_) => self.response_topic.clone(),
             None => me.topics().topic(Channel::Response, &self.source),
-        };
-        let mut frame = Self::from_peer(me, Kind::Result, topic, encoding, payload);
+        }
+    }
+
+    /// An answer to this request, on the topic that it named.
+    pub fn answer(&self, me: &Identity, answer: Answer<'_>, encoding: Encoding, payload: Bytes) -> Box<Self> {
+        let mut frame = Self::from_peer(me, Kind::Result, self.answer_topic(me), encoding, payload);
         frame.correlation = self.correlation.clone();
         if answer != Answer::Result {
             frame.mark_as(answer);

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
+use smol_str::SmolStr;
 use tokio::time::Instant;
 
 use super::codec::{self, HEADER_BYTES, Header, Kind};
@@ -43,7 +44,9 @@ pub(crate) enum Command {
 
 /// Who waits for the RESPONSE or PONG with some SEQ.
 enum Waiter {
-    Peer(Option<Arc<dyn Tracker>>),
+    Peer(Arc<dyn Tracker>),
+    /// A caller beyond a bridge, with the topic of its answer.
+    Relayed(SmolStr),
     Application(Reply<Response>),
     Ping(Reply<()>),
 }
@@ -51,7 +54,8 @@ enum Waiter {
 impl Waiter {
     fn has_given_up(&self) -> bool {
         match self {
-            Self::Peer(tracker) => tracker.as_ref().is_none_or(|tracker| tracker.is_abandoned()),
+            Self::Peer(tracker) => tracker.is_abandoned(),
+            Self::Relayed(_) => true,
             Self::Application(reply) => reply.is_closed(),
             Self::Ping(reply) => reply.is_closed(),
         }
@@ -145,8 +149,9 @@ impl Protocol for Session {
         let (limit, write_payload) =
             (self.handle.frame_bytes, |out: &mut _| mapping::write_payload(frame, note, out));
         let Err(why) = turn.output.try_frame(|out| codec::write(header, limit, out, write_payload)) else {
-            if header.wants_response() {
-                self.in_flight.insert(header.seq, Waiter::Peer(outbound.tracker.take()));
+            if let Some(rpc) = turn.rpc.as_ref().filter(|_| header.wants_response()) {
+                let relayed = || Waiter::Relayed(frame.answer_topic(rpc.host().identity()));
+                self.in_flight.insert(header.seq, outbound.tracker.take().map_or_else(relayed, Waiter::Peer));
             }
             return Ok(());
         };
@@ -254,10 +259,10 @@ impl Session {
 
     fn give_up(&mut self, seq: u16, why: &str) {
         match self.in_flight.remove(&seq) {
-            Some(Waiter::Peer(Some(tracker))) => tracker.lost(why),
+            Some(Waiter::Peer(tracker)) => tracker.lost(why),
             Some(Waiter::Application(reply)) => drop(reply.send(Err(Error::unconfirmed(why)))),
             Some(Waiter::Ping(reply)) => drop(reply.send(Err(Error::unconfirmed(why)))),
-            Some(Waiter::Peer(None)) | None => {}
+            Some(Waiter::Relayed(_)) | None => {}
         }
     }
 
@@ -267,12 +272,13 @@ impl Session {
         // `None` where the RESPONSE is left to the peer or to a handler.
         let status = match (header.kind, envelope) {
             (Kind::Response, envelope) => {
-                let accept =
-                    |(envelope, rpc)| read_envelope(header, envelope, payload.chunk, rpc, turn.now).is_ok();
-                return self.read_response(header, payload, || envelope.is_some_and(accept));
+                return self.read_response(header, payload, |to| {
+                    envelope.is_some_and(|(it, rpc)| {
+                        read_envelope(header, it, payload.chunk, to, rpc, turn.now).is_ok()
+                    })
+                });
             }
-            (_, Some((envelope, rpc))) => match read_envelope(header, envelope, payload.chunk, rpc, turn.now)
-            {
+            (_, Some((it, rpc))) => match read_envelope(header, it, payload.chunk, None, rpc, turn.now) {
                 Ok(()) => (header.kind == Kind::Push).then_some(Status::OK),
                 Err(reason) => Some(mapping::status_of_drop(reason)),
             },
@@ -291,16 +297,22 @@ impl Session {
 
     /// `accept` hands the peer the envelope in the payload, and says whether there was one.
     #[inline]
-    fn read_response(&mut self, header: Header, payload: Payload<'_>, accept: impl FnOnce() -> bool) {
+    fn read_response(
+        &mut self,
+        header: Header,
+        payload: Payload<'_>,
+        accept: impl FnOnce(Option<SmolStr>) -> bool,
+    ) {
         match self.in_flight.remove(&header.seq) {
             Some(Waiter::Application(reply)) => {
                 drop(reply.send(Ok(Response::new(header.status, payload.to_message()))))
             }
             Some(Waiter::Peer(tracker)) => {
-                if let (false, Some(tracker)) = (accept(), tracker) {
+                if !accept(None) {
                     tracker.lost(&mapping::explain_empty(header.status));
                 }
             }
+            Some(Waiter::Relayed(topic)) => drop(accept(Some(topic))),
             Some(ping @ Waiter::Ping(_)) => drop(self.in_flight.insert(header.seq, ping)),
             None => self.handle.station.tally.unhandled.add(1),
         }
@@ -368,11 +380,13 @@ impl Session {
     }
 }
 
+/// `to` is the topic for an unsigned envelope without one, where this end's own would be wrong.
 #[inline]
 fn read_envelope(
     header: Header,
     (encoding, bytes): (Encoding, &[u8]),
     chunk: Chunk<'_>,
+    to: Option<SmolStr>,
     rpc: &mut Rpc,
     now: Instant,
 ) -> Result<(), DropReason> {
@@ -383,6 +397,9 @@ fn read_envelope(
         return Err(rpc.drop_frame(&frame.source, DropReason::Malformed, why.into()));
     }
     rpc.address(&mut frame)?;
+    if let Some(to) = to.filter(|_| frame.topic.is_empty()) {
+        frame.topic = to;
+    }
     rpc.accept(frame, Note { seq: is_request.then_some(header.seq), plain: None }.token(), Proof::None, now)
 }
 

@@ -4,7 +4,8 @@ use futures_util::StreamExt;
 use msgrpc::bridge::{Bridge, BridgeBuilder};
 use msgrpc::mqtt::EmbeddedBroker;
 use msgrpc::npc::Status;
-use msgrpc::{Limits, Update, onp};
+use msgrpc::{Encoding, Endpoint, Limits, Update, npc, onp};
+use serde_json::json;
 
 use crate::fixture::*;
 
@@ -162,6 +163,26 @@ async fn a_device_that_has_started_can_be_called_at_once() {
             hmi.wait_for(name, PATIENCE).await.unwrap();
         }
         assert_eq!(known_as(&hmi, name).await, "hmi");
-        assert!(device.peers().is_empty());
+        assert_eq!(device.peers(), ["hmi"]);
+    }
+}
+
+#[tokio::test]
+async fn a_response_without_a_topic_goes_to_whoever_asked() {
+    let (_bridge, [_, url]) = start(Bridge::builder("memory://bridge-response")).await;
+    let answering = npc::Options::new().on_request(|_, request| async move {
+        let call: serde_json::Value = serde_json::from_slice(request.data()).unwrap();
+        let result = json!({"src": "pump", "kind": "result", "corr": call["corr"], "body": call["src"]});
+        npc::Message::new(0xff02, result.to_string()).into()
+    });
+    let device = npc::Client::connect(Endpoint::new(url).npc(answering)).await.unwrap();
+    let hello = json!({"src": "pump", "kind": "event", "path": "msgrpc", "event": "online"});
+    device.connection().await.unwrap().push(npc::Message::new(0xff02, hello.to_string())).await.unwrap();
+    soon(device.receive()).await.unwrap();
+
+    for caller in [calling("hmi"), calling("scada").replica_of("group")] {
+        let caller =
+            caller.encoding(Encoding::Json).connect("memory://bridge-response").start().await.unwrap();
+        assert_eq!(known_as(&caller, "pump").await, caller.name());
     }
 }
