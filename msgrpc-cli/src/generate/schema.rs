@@ -83,14 +83,17 @@ impl<'a> Reader<'a> {
             _ => return Ok(Type::Any),
         };
         let text = |keyword| keywords.get(keyword).and_then(Value::as_str);
+        let format = text("format").unwrap_or_default();
         let mut members = Vec::new();
         for kind in kinds {
             members.push(match kind {
                 "null" => Type::Null,
                 "boolean" => Type::Boolean,
-                "integer" => integer(text("format").unwrap_or_default()),
+                "integer" => integer(format),
                 "number" => Type::Float,
                 "string" if text("contentEncoding") == Some("base64") => Type::Bytes,
+                // The runtimes turn the text of a wide integer into a number.
+                "string" if format.ends_with("int128") => integer(format),
                 "string" => Type::Text,
                 "array" => self.array(keywords)?,
                 "object" => self.object(keywords, doc.clone())?,

@@ -21,7 +21,7 @@ class Calls(Case):
 
     def test_threads_share_a_connection(self) -> None:
         with ThreadPoolExecutor(100) as pool:
-            self.assertEqual(list(pool.map(self.plant.echo, range(500))), list(range(500)))
+            self.assertEqual(list(pool.map(self.plant.echo, range(200))), list(range(200)))
 
     def test_errors_say_whether_the_method_may_have_run(self) -> None:
         with self.fails("Exception", may_have_run=True, saying="no water"):

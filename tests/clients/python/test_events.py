@@ -2,7 +2,7 @@
 
 from generated.msgrpc import Missed, NewEpoch
 from generated.plant import PlantClient
-from support import Case, take
+from support import PATIENCE, Case, take
 
 
 class Subscriptions(Case):
@@ -21,11 +21,8 @@ class Subscriptions(Case):
         self.assertEqual(take(self.rig.alarm(), 6), expected)
 
     def test_a_stream_that_is_not_read_keeps_the_newest(self) -> None:
-        unread, read = self.plant.alarm(), self.plant.alarm()
-        for number in range(1030):
-            self.plant.raise_(str(number))
-            take(read, 1)
-        self.assertEqual(take(unread, 2), [Missed(6), "6"])
+        flood = PlantClient(self.connection, "rig", "flood", timeout=PATIENCE).alarm()
+        self.assertEqual(take(flood, 2), [Missed(6), "7"])
 
     def test_a_refused_subscription_is_an_error(self) -> None:
         with self.fails("ClassNotFound", may_have_run=False):

@@ -41,6 +41,8 @@ class Signing(Case):
         for file in ("ed25519/hmi.pub", "broker.key", "absent.key"):
             with self.assertRaisesRegex(SetupError, file):
                 Connection(URL, name="hmi", key=KEYS / file)
+        with self.assertRaisesRegex(SetupError, "weak.plantServer"):
+            Connection(URL, name="hmi", trust=KEYS / "weak")
 
     def test_the_replay_guard_refuses_the_stale_and_the_forgotten(self) -> None:
         guard, now = ReplayGuard(capacity=2), 1_000_000

@@ -42,6 +42,7 @@ class Types(Case):
     def test_every_form_survives_its_rust_type(self) -> None:
         mirrored = self.zoo.mirror(ZOO)
         self.assertEqual(mirrored, ZOO)
+        assert_type(mirrored["extremes"], tuple[int, int, int, int])
         totals = [assert_type(it["total"], int) for it in mirrored["internal"] if it["type"] == "Count"]
         self.assertEqual(totals, [-(2**63)])
 

@@ -1,7 +1,7 @@
 """The peer `rig`, which answers as no sound server would, and meddles with the plant's traffic.
 
 - `echo(ORDER)` carries out one of the rig's orders, or gives the answer of that name in `ANSWERS`.
-- A subscription gets `EVENTS`. Any other call is answered with what its request held.
+- A subscription gets the `EVENTS` of its path. Any other call is answered with what its request held.
 - The plant's `sleep(701)` is first answered by another peer, and `sleep(702)` by an unsigned forger.
 - Each progress report for `hmi` is published again, signature and all.
 """
@@ -33,13 +33,17 @@ ANSWERS = {
     "a refusal after a receipt": [("kind=result deferred=1", pack({})), ("kind=error code=Busy", b"")],
 }
 
-EVENTS: list[tuple[str, list[object]]] = [
+_BROKEN_COUNT: list[tuple[str, list[object]]] = [
     ("epoch=a seq=1", ["one", "surplus"]),
     ("epoch=a seq=1", ["a repeat"]),
     ("epoch=a seq=4", ["four"]),
     ("epoch=a seq=5", [5]),
     ("epoch=b seq=9", ["nine"]),
 ]
+EVENTS: dict[str, list[tuple[str, list[object]]]] = {
+    "plant": _BROKEN_COUNT,
+    "flood": [(f"epoch=a seq={n}", [str(n)]) for n in range(1, 1031)],
+}
 
 
 class ScriptedPeer:
@@ -74,8 +78,8 @@ class ScriptedPeer:
 
     def _serve(self, message: mqtt.MQTTMessage, fields: dict[str, str], arguments: Sequence[str]) -> None:
         if fields["mr-method"] == "on":
-            for position, values in EVENTS:
-                header = f"src=rig kind=event path=plant event=alarm {position}"
+            for position, values in EVENTS[fields["mr-path"]]:
+                header = f"src=rig kind=event path={fields['mr-path']} event=alarm {position}"
                 self._publish(f"msgrpc/v2/evt/{fields['mr-src']}", header, pack(values), b"")
         if fields["mr-method"] != "echo":
             expiry = getattr(message.properties, "MessageExpiryInterval", None)

@@ -10,23 +10,30 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
 PATIENCE = 60
 MOST_PACKET_BYTES = 1_000_000
 
 
 def make_keys(folder: Path) -> None:
-    """A folder of trusted keys for each algorithm, and one that holds the wrong key for the plant."""
+    """A folder of trusted keys for each algorithm, one with the wrong key for the plant, and a weak one."""
 
     def openssl(words: str) -> None:
         subprocess.run(["openssl", *words.split()], cwd=folder, check=True, capture_output=True)
 
-    for name in ("ed25519", "hmac", "wrong"):
+    for name in ("ed25519", "hmac", "wrong", "weak"):
         (folder / name).mkdir()
     for peer in ("plantServer", "hmi"):
         openssl(f"genpkey -algorithm ed25519 -out ed25519/{peer}.key")
         openssl(f"pkey -in ed25519/{peer}.key -pubout -out ed25519/{peer}.pub")
         (folder / f"hmac/{peer}.hmac").write_bytes(secrets.token_hex().encode() + b"\xff\r\n")
     openssl("pkey -in ed25519/hmi.key -pubout -out wrong/plantServer.pub")
+    zeroes = Ed25519PublicKey.from_public_bytes(bytes(32))
+    (folder / "weak/plantServer.pub").write_bytes(
+        zeroes.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+    )
     pem = (folder / "ed25519/hmi.key").read_text()
     (folder / "notepad.key").write_text("\ufeff" + pem.strip(), encoding="utf-8", newline="\r\n")
     openssl(

@@ -34,11 +34,16 @@ test("values arrive unchanged", async () => {
   assert.deepEqual(await plant.echo(value), value);
 });
 
+test("many calls share a connection", async () => {
+  const numbers = Array.from({ length: 500 }, (_, number) => number);
+  assert.deepEqual(await Promise.all(numbers.map((number) => plant.echo(number))), numbers);
+});
+
 test("calls in flight are bounded", async () => {
-  const numbers = Array.from({ length: 4096 }, (_, number) => number);
-  const calls = Promise.all(numbers.map((number) => plant.echo(number, { timeoutMs: 120_000 })));
+  const calls = Array.from({ length: 4096 }, () => plant.dispense(null, null, { timeoutMs: 0 }));
   await fails(plant.dispense(), "Busy", "did not run", "4096");
-  assert.deepEqual(await calls, numbers);
+  await Promise.allSettled(calls);
+  assert.equal(await plant.dispense(), 1n);
 });
 
 test("errors say whether the method may have run", async () => {

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { PlantClient } from "./generated/plant.js";
-import { collect, connection, fails, plant, rig, take } from "./support.js";
+import { collect, connection, fails, PATIENT, plant, rig, take } from "./support.js";
 
 const missed = (count: number) => ({ kind: "missed", count });
 
@@ -24,12 +24,8 @@ test("repeats, gaps, unreadable events and epochs", async () => {
 });
 
 test("a stream that is not read keeps the newest", async () => {
-  const [unread, read] = [await plant.alarm(), await plant.alarm()];
-  for (let number = 0; number < 1030; number++) {
-    await plant.raise(String(number));
-    await take(read, 1);
-  }
-  assert.deepEqual(await take(unread, 2), [missed(6), "6"]);
+  const flood = await new PlantClient(connection, { peer: "rig", path: "flood", ...PATIENT }).alarm();
+  assert.deepEqual(await take(flood, 2), [missed(6), "7"]);
 });
 
 test("a refused subscription is an error", async () => {

@@ -49,6 +49,7 @@ test("a bad key file is named", async () => {
   for (const file of ["ed25519/hmi.pub", "broker.key", "absent.key"]) {
     await assert.rejects(open(BROKER, { key: keyFile(file) }), new RegExp(`SetupError.*${file}`));
   }
+  await assert.rejects(open(BROKER, { trust: keyFile("weak") }), /SetupError.*the key is weak/);
 });
 
 test("the replay guard refuses the stale and the forgotten", () => {

@@ -31,6 +31,7 @@ const zoo = (): ZooClient => new ZooClient(connection, PATIENT);
 
 test("every form survives its Rust type", async () => {
   const mirrored: Zoo = await zoo().mirror(ZOO);
+  mirrored.extremes satisfies bigint[];
   const totals: bigint[] = mirrored.internal.flatMap((it) => (it.type === "Count" ? [it.total] : []));
   assert.deepEqual([mirrored, totals], [ZOO, [-(2n ** 63n)]]);
 });

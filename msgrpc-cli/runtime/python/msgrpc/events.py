@@ -44,8 +44,9 @@ class Events(Generic[T]):
 
     def get(self, timeout: float | None = None) -> Event[T] | Missed | NewEpoch | None:
         """The next update, or `None` after `timeout` seconds or once the stream is closed and empty."""
+        patience = None if timeout is None else min(timeout, threading.TIMEOUT_MAX)
         with self._changed:
-            self._changed.wait_for(lambda: self._items or self._is_closed, timeout)
+            self._changed.wait_for(lambda: self._items or self._is_closed, patience)
             if self._overflowed_epoch:
                 notice, self._overflowed_epoch = self._overflowed_epoch, None
                 return notice

@@ -17,6 +17,11 @@ Sign = Callable[[bytes], bytes]
 Verify = Callable[[bytes, bytes], bool]
 """Takes the signature, then what was signed."""
 
+_PRIME = 2**255 - 19
+_ORDER_8 = 0x05FC536D880238B13933C6D305ACDFD5F098EFF289F4C345B027B2C28F95E826
+_WEAK_POINTS = (0, 1, _PRIME - 1, _ORDER_8, _PRIME - _ORDER_8)
+"""The y coordinates of small order. Under such a public key, anybody can sign."""
+
 
 def read_signing_key(path: Path) -> Sign:
     return _read(path, _hmac_signer, _ed25519_signer, "`openssl genpkey -algorithm ed25519`")
@@ -50,7 +55,7 @@ def _read(path: Path, from_secret: Callable[[bytes], K], from_pem: Callable[[byt
         return from_pem(content.decode("utf-8-sig").strip().encode())
     except (ValueError, TypeError, UnsupportedAlgorithm):
         raise SetupError(
-            f"cannot use the key file {path}: it must be an unencrypted Ed25519 key in UTF-8 PEM, "
+            f"cannot use the key file {path}: it must be a sound, unencrypted Ed25519 key in UTF-8 PEM, "
             f"as {maker} writes, or an HMAC secret in a file named NAME.hmac"
         ) from None
 
@@ -75,6 +80,8 @@ def _ed25519_verifier(pem: bytes) -> Verify:
     key = load_pem_public_key(pem)
     if not isinstance(key, Ed25519PublicKey):
         raise TypeError("not Ed25519")
+    if int.from_bytes(key.public_bytes_raw(), "little") % 2**255 % _PRIME in _WEAK_POINTS:
+        raise ValueError("weak")
 
     def verify(signature: bytes, signed: bytes) -> bool:
         try:

@@ -16,6 +16,11 @@ import { messageOf, SetupError } from "./errors.js";
 export type Sign = (signed: Uint8Array) => Buffer;
 export type Verify = (signature: Uint8Array, signed: Uint8Array) => boolean;
 
+const PRIME = 2n ** 255n - 19n;
+const ORDER_8 = 0x05fc536d880238b13933c6d305acdfd5f098eff289f4c345b027b2c28f95e826n;
+/** The y coordinates of small order. Under such a public key, anybody can sign. */
+const WEAK_POINTS = [0n, 1n, PRIME - 1n, ORDER_8, PRIME - ORDER_8];
+
 export async function readSigningKey(path: string): Promise<Sign> {
   if (isSecret(path)) return hmacSigner(path);
   const key = await readPem(path, "PRIVATE KEY", createPrivateKey, "openssl genpkey -algorithm ed25519");
@@ -42,6 +47,10 @@ async function readTrustedKey(path: string): Promise<Verify> {
     return (signature, signed) => signature.length === 32 && timingSafeEqual(signature, digest(signed));
   }
   const key = await readPem(path, "PUBLIC KEY", createPublicKey, "openssl pkey -pubout");
+  const point = key.export({ type: "spki", format: "der" }).subarray(-32).reverse().toString("hex");
+  if (WEAK_POINTS.includes((BigInt(`0x${point}`) % 2n ** 255n) % PRIME)) {
+    throw new SetupError(`cannot use the key file ${path}: the key is weak; generate a new pair`);
+  }
   return (signature, signed) => verify(null, signed, key, signature);
 }
 
