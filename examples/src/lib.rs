@@ -15,6 +15,8 @@ pages! {
 
     cli: "docs/cli.md",
 
+    clients: "docs/clients.md",
+
     deployment: "docs/deployment.md",
 
     events_and_tickets: "docs/events-and-tickets.md",
