@@ -95,6 +95,11 @@ impl<'a> Reader<'a> {
         Ok(&start[..start.len() - self.rest.len()])
     }
 
+    /// The number of tokens up to the end, or up to the first that cannot be read.
+    pub fn count_tokens(mut self) -> usize {
+        std::iter::from_fn(|| self.read::<false>().ok()).count()
+    }
+
     /// Like [`value`](Self::value), and also checks the nesting and that every string is UTF-8. A scalar has
     /// depth 0 and `[[]]` depth 2.
     pub fn checked_value(&mut self, max_depth: usize) -> Result<&'a [u8], Malformed> {

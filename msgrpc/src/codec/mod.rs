@@ -6,6 +6,7 @@
 
 mod arguments;
 mod binary;
+mod census;
 mod decode;
 mod encode;
 mod error;
@@ -26,6 +27,7 @@ use serde::de::DeserializeOwned;
 
 pub use arguments::{ArgumentList, Arguments};
 pub use binary::Bytes;
+pub use census::count_values;
 pub use decode::decode;
 pub use encode::encode;
 pub use error::CodecError;

@@ -5,15 +5,20 @@ use std::sync::{Arc, Mutex};
 
 use foldhash::fast::RandomState;
 use msgrpc_transport::Limits;
-use msgrpc_transport::internal::{Inbound, LinkKind, lock};
+use msgrpc_transport::internal::{Frame, Inbound, LinkKind, lock};
 use tokio::sync::oneshot;
 
-use crate::{Code, Error};
+use crate::{Code, Error, codec};
 
 /// Senders are counted in this many buckets, so that new names cost no memory.
 const BUCKETS: usize = 1024;
-/// A sender with fewer calls in flight than this may use the reserve.
+/// A sender with no more calls in flight than this may use the reserve.
 const MODEST: u32 = 8;
+/// A call counts once more against that for each such part of the limit on bytes, so that a modest sender
+/// holds at most half the reserve.
+const BYTE_PARTS: usize = 256;
+/// What one value of a payload is taken to need once decoded: a `Value`, and the smallest allocation.
+const BYTES_PER_VALUE: usize = 64;
 
 /// Why a request gets no place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +35,10 @@ impl From<NoRoom> for Error {
                 format!("the server is at its limit of {limit} calls (`Limits::calls_in_flight`)")
             }
             NoRoom::Bytes(limit) => {
-                format!("the server is at its limit of {limit} bytes (`Limits::bytes_in_flight`)")
+                format!(
+                    "the request does not fit under the server's limit of {limit} bytes \
+                     (`Limits::bytes_in_flight`), which counts {BYTES_PER_VALUE} for each value"
+                )
             }
             NoRoom::Stopping => "the server is stopping".to_owned(),
         };
@@ -102,11 +110,12 @@ impl Admission {
             LinkKind::Broker => self.hasher.hash_one(inbound.frame.source()),
             _ => self.hasher.hash_one(inbound.route.connection()),
         };
-        let (bucket, weight) = (sender as usize % BUCKETS, inbound.frame.weight());
+        let (bucket, weight) = (sender as usize % BUCKETS, weight_of(&inbound.frame));
+        let share = 1 + (weight / (self.most.bytes / BYTE_PARTS).max(1)).min(MODEST as usize) as u32;
         let mut state = lock(&self.state);
         let mut no_room = state.admitted.check(weight, self.most).err();
         if no_room.is_some()
-            && state.by_sender[bucket] < MODEST
+            && state.by_sender[bucket] + share <= MODEST
             && state.admitted.check(weight, self.most.plus_a_part(16)).is_ok()
         {
             no_room = None;
@@ -123,8 +132,8 @@ impl Admission {
             }
         };
         *load = Load { calls: load.calls + 1, bytes: load.bytes + weight };
-        state.by_sender[bucket] += 1;
-        Ok(Permit { state: Arc::clone(&self.state), bucket, weight, no_room })
+        state.by_sender[bucket] += share;
+        Ok(Permit { state: Arc::clone(&self.state), bucket, share, weight, no_room })
     }
 
     pub(crate) fn is_idle(&self) -> bool {
@@ -142,10 +151,16 @@ impl Admission {
     }
 }
 
+fn weight_of(frame: &Frame) -> usize {
+    let values = frame.encoding().map_or(0, |encoding| codec::count_values(frame.payload(), encoding));
+    frame.weight().saturating_add(values.saturating_mul(BYTES_PER_VALUE))
+}
+
 /// A request's share of the limits, given back on drop.
 pub(super) struct Permit {
     state: Arc<Mutex<State>>,
     bucket: usize,
+    share: u32,
     weight: usize,
     no_room: Option<NoRoom>,
 }
@@ -160,7 +175,7 @@ impl Permit {
 impl Drop for Permit {
     fn drop(&mut self) {
         let mut state = lock(&self.state);
-        state.by_sender[self.bucket] -= 1;
+        state.by_sender[self.bucket] -= self.share;
         let load = if self.no_room.is_some() { &mut state.enquiring } else { &mut state.admitted };
         *load = Load { calls: load.calls - 1, bytes: load.bytes - self.weight };
         if state.is_idle() {

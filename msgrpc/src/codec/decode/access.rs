@@ -1,6 +1,6 @@
 //! Walks the contents of arrays, maps, enums and extensions, and adds to an error where it happened.
 //!
-//! Arrays and maps give no size hint, so memory grows with the items that decode, not with a claimed length.
+//! Only short arrays and maps give a size hint, so memory grows with the items that decode, not with a claimed length.
 
 use std::borrow::Cow;
 
@@ -30,6 +30,12 @@ impl<'a, 'de> Items<'a, 'de> {
     }
 }
 
+/// A `Vec` that has to grow makes room for four, which would multiply the memory that `[[[]]]` takes.
+#[inline]
+fn if_short(len: usize) -> Option<usize> {
+    (len < 4).then_some(len)
+}
+
 #[inline]
 fn all_read(len: usize, read: usize) -> Decoded<()> {
     if read == len {
@@ -48,6 +54,10 @@ impl<'de> de::SeqAccess<'de> for Items<'_, 'de> {
         }
         self.read += 1;
         seed.deserialize(&mut *self.decoder).map(Some).map_err(|error| error.in_item(self.read - 1))
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        if_short(self.len - self.read)
     }
 }
 
@@ -84,6 +94,10 @@ impl<'de> de::MapAccess<'de> for Entries<'_, 'de> {
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Decoded<S::Value> {
         seed.deserialize(&mut *self.decoder).map_err(|error| error.in_field(&self.key))
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        if_short(self.left)
     }
 }
 

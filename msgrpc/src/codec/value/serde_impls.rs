@@ -72,6 +72,9 @@ impl<'de> Deserialize<'de> for Value {
     }
 }
 
+/// Another format may pass on a length that it has not checked.
+const MOST_RESERVED: usize = 1024;
+
 struct ValueVisitor;
 
 macro_rules! visit {
@@ -119,7 +122,7 @@ impl<'de> Visitor<'de> for ValueVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
-        let mut entries = Vec::new();
+        let mut entries = Vec::with_capacity(map.size_hint().unwrap_or(0).min(MOST_RESERVED));
         while let Some(entry) = map.next_entry()? {
             entries.push(entry);
         }
