@@ -8,12 +8,14 @@ const MIB: usize = 1024 * 1024;
 pub struct Limits {
     /// The largest frame sent or received, also after inflating. 16 MiB.
     pub frame_bytes: usize,
-    /// How deeply a payload may nest arrays and maps. 64; at most 127.
+    /// How deeply a payload may nest arrays and maps. 64. Whatever is set, at most 256, and 126 in JSON.
     pub nesting: usize,
     /// Requests being served at once, open tickets included. 4096.
     pub calls_in_flight: usize,
-    /// The size of those requests together. 256 MiB.
+    /// The size of those requests together, with 64 bytes for each value that they decode to. 256 MiB.
     pub bytes_in_flight: usize,
+    /// Frames of which only a part has arrived, over the connections of each listener. 256 MiB.
+    pub arriving_bytes: usize,
     /// Frames waiting to be written, over all connections. One connection may use half. 256 MiB.
     pub queued_bytes: usize,
     /// Open connections on each listener. 1024.
@@ -37,6 +39,7 @@ impl Default for Limits {
             nesting: 64,
             calls_in_flight: 4096,
             bytes_in_flight: 256 * MIB,
+            arriving_bytes: 256 * MIB,
             queued_bytes: 256 * MIB,
             connections: 1024,
             subscriptions: 16_384,

@@ -100,6 +100,11 @@ impl Output {
         &self.bytes[self.written..]
     }
 
+    /// What has been written counts too, since it is kept until the rest has been.
+    pub(super) fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.bytes.is_empty() && !self.needs_flush
     }

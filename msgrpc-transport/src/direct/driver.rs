@@ -11,6 +11,8 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use super::buffers::{Input, Output};
+use super::held::Held;
+use super::tuning::limits;
 use super::watchdog::Watchdog;
 use super::{Ending, Handle, Protocol, Rpc, Stop, Turn, Wire, rpc};
 use crate::endpoint::Side;
@@ -43,6 +45,10 @@ pub(super) struct Driver<P: Protocol> {
     rpc: Option<Rpc>,
     input: Input,
     output: Output,
+    arriving: Held,
+    most_arriving: usize,
+    /// What has left the queue, and not yet the connection.
+    leaving: Held,
     departures: Vec<Outbound>,
     commands: Vec<P::Command>,
     watchdog: Watchdog,
@@ -59,7 +65,11 @@ impl<P: Protocol> Driver<P> {
         // A relay must notice a dead device, whose name would otherwise stay taken.
         let relays = rpc.as_ref().is_some_and(|rpc| rpc.host().config().relays);
         let pings = handle.station.side == Side::Connect || relays || wire.baud.is_some();
+        let host = rpc.as_ref().map(|rpc| &**rpc.host());
         Self {
+            arriving: Held::new(Arc::clone(&handle.station.arriving_bytes)),
+            most_arriving: limits(host).arriving_bytes,
+            leaving: Held::new(host.map(|host| Arc::clone(&host.queued_bytes)).unwrap_or_default()),
             watchdog: Watchdog::new(handle.tuning(), pings, wire.baud, Instant::now()),
             tick: Box::pin(sleep(handle.tuning().tick())),
             protocol: P::new(Arc::clone(&handle)),
@@ -91,8 +101,8 @@ impl<P: Protocol> Driver<P> {
         };
         self.handle.station.tally.faults.add(matches!(ending, Ending::Fault(_)).into());
         self.handle.end(&reason);
-        let Self { wire, mut output, rpc, protocol, .. } = self;
-        drop(protocol);
+        let Self { wire, mut output, rpc, protocol, input, arriving, .. } = self;
+        drop((protocol, input, arriving));
         if let Some(rpc) = rpc {
             rpc.end(&reason);
         }
@@ -174,9 +184,11 @@ impl<P: Protocol> Driver<P> {
 
     fn write(&mut self, cx: &mut Context<'_>) -> Result<(), Ending> {
         if self.output.is_empty() {
+            self.leaving.set(0);
             return Ok(());
         }
         let count = self.output.drain(cx, &mut self.wire.stream).map_err(broken)?;
+        self.leaving.set(self.output.size());
         self.watchdog.wrote(count > 0, !self.output.is_empty(), Instant::now());
         let tally = &self.handle.station.tally;
         tally.bytes_sent.add(count as u64);
@@ -198,6 +210,7 @@ impl<P: Protocol> Driver<P> {
                 self.protocol.unanswered(note.token, &note.frame.code, &mut self.output);
             }
             if !self.departures.is_empty() {
+                self.leaving.set(self.departures.iter().map(|outbound| outbound.frame.payload.len()).sum());
                 rpc.host().sign(&mut self.departures).await;
             }
         }
@@ -237,7 +250,13 @@ impl<P: Protocol> Driver<P> {
                     incomplete => incomplete.map(|(_, size)| size),
                 };
                 self.has_unparsed = false;
-                if arrived > 0 && self.at_end {
+                self.arriving.set(arrived);
+                if self.arriving.exceeds(self.most_arriving) {
+                    return Err(Ending::Fault(format!(
+                        "the frames that are arriving exceed {} bytes (`Limits::arriving_bytes`)",
+                        self.most_arriving
+                    )));
+                } else if arrived > 0 && self.at_end {
                     return Err(Ending::Fault("the stream ended inside a frame".to_owned()));
                 } else if arrived > 0 {
                     self.watchdog.frame_incomplete(size, now);
@@ -253,6 +272,7 @@ impl<P: Protocol> Driver<P> {
 
     fn on_tick(&mut self, now: Instant) -> Result<(), Ending> {
         let period = self.handle.tuning().tick();
+        self.watchdog.ran_late(now - self.tick.deadline());
         self.tick.as_mut().reset(now + period);
         let awaited = self.rpc.as_ref().is_some_and(Rpc::is_awaited) || self.protocol.is_awaited();
         if self.watchdog.check(awaited, now)? {

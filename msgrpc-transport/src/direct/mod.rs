@@ -12,6 +12,7 @@ mod counters;
 mod dialler;
 mod driver;
 mod handle;
+mod held;
 mod inbox;
 mod listener;
 mod remote;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use futures_util::future::{self, BoxFuture};
 use tokio::sync::{mpsc, watch};
@@ -25,6 +26,8 @@ pub(crate) struct Station<P: Protocol> {
     pub(crate) options: P::Options,
     pub(crate) tally: Tally,
     pub(super) side: Side,
+    /// What its connections hold of frames that are not yet whole.
+    pub(super) arriving_bytes: Arc<AtomicUsize>,
     /// A client's received messages. They outlast a connection, so their budget is the station's.
     pub(super) queue: Option<(Budget, Queue<P::Message>)>,
     /// By the handle's address.
@@ -92,8 +95,8 @@ impl<P: Protocol> Direct<Station<P>> {
     ) -> Self {
         let tuning = P::tuning(&options).clone();
         let queue = queue.map(|queue| (Budget::new(&tuning), queue));
-        let station =
-            Station { options, tally: Tally::default(), side, queue, connections: Default::default() };
+        let (tally, arriving_bytes, connections) = Default::default();
+        let station = Station { options, tally, side, arriving_bytes, queue, connections };
         Self { tuning, ..Self::new(station, source, side) }
     }
 

@@ -64,7 +64,7 @@ impl Tuning {
     }
 }
 
-fn limits(host: Option<&Host>) -> Limits {
+pub(super) fn limits(host: Option<&Host>) -> Limits {
     host.map(Host::limits).cloned().unwrap_or_default()
 }
 

@@ -60,6 +60,13 @@ impl Watchdog {
         }
     }
 
+    /// A frame takes several reads, and the time for which this end was too busy to read is not the sender's.
+    pub(super) fn ran_late(&mut self, delay: Duration) {
+        if let Some(partial) = &mut self.partial {
+            partial.since += delay;
+        }
+    }
+
     pub(super) fn wrote(&mut self, progressed: bool, blocked: bool, now: Instant) {
         if progressed {
             (self.last_written, self.write_blocked_since) = (now, None);
@@ -111,6 +118,23 @@ impl Watchdog {
                 Err(Ending::Fault(format!("a frame of {size} bytes came too slowly (`body_timeout`)")))
             }
             _ => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frame_is_not_too_slow_for_the_time_that_this_end_was_busy() {
+        let (start, delay) = (Instant::now(), Duration::from_secs(30));
+        for was_busy in [false, true] {
+            let mut watchdog = Watchdog::new(&Tuning::default(), false, None, start);
+            watchdog.frame_incomplete(Some(16_000), start);
+            watchdog.read(start + delay);
+            watchdog.ran_late(if was_busy { delay } else { Duration::ZERO });
+            assert_eq!(watchdog.check(false, start + delay).is_ok(), was_busy);
         }
     }
 }

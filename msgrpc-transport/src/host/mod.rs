@@ -68,8 +68,8 @@ pub struct Host {
     config: HostConfig,
     receiver: Box<dyn Receiver>,
     drops: Drops,
-    /// The weight of the frames waiting on all links.
-    pub(crate) queued_bytes: AtomicUsize,
+    /// The weight of the frames waiting on all links, in their queues or half written.
+    pub(crate) queued_bytes: Arc<AtomicUsize>,
 }
 
 impl Host {
