@@ -1,7 +1,7 @@
 //! The one way by which generated code enters the runtime. It is no part of the public API.
 
 pub use crate::call::Stub;
-pub use crate::codec::{ArgumentList, Arguments, CodecError};
+pub use crate::codec::{ArgumentList, Arguments, CodecError, fuzzing};
 pub use crate::events::Emitter;
 pub use crate::returns::{MethodError, NoData, Returns};
 pub use crate::serve::{Instance, Method};

@@ -1,5 +1,5 @@
 //! The parsers behind a broker connection, for fuzz targets. Each panics if what it reads does not come back
-//! unchanged after being written again.
+//! unchanged after being written again, or if it matters where the stream is cut.
 
 use bytes::{Bytes, BytesMut};
 
@@ -49,10 +49,30 @@ pub(super) fn mqtt5_frames(stream: &[u8]) -> Vec<Frame> {
 }
 
 fn publishes(version: Version, stream: &[u8]) -> Vec<Publish> {
-    let mut splitter = Splitter::new(version, FRAME_BYTES);
-    splitter.space().extend_from_slice(stream);
-    let packets = std::iter::from_fn(|| splitter.next().ok()?);
-    packets
-        .filter_map(|packet| if let Incoming::Publish(_, read) = packet { read.ok() } else { None })
-        .collect()
+    let whole = packets(version, [stream]);
+    let described = format!("{whole:?}");
+    for step in [1, 2 + usize::from(stream.last().copied().unwrap_or_default())] {
+        assert_eq!(format!("{:?}", packets(version, stream.chunks(step))), described, "cut every {step}");
+    }
+    let publish = |packet| if let Incoming::Publish(_, read) = packet { read.ok() } else { None };
+    whole.0.into_iter().filter_map(publish).collect()
+}
+
+/// The packets, and the error that ends the connection.
+fn packets<'a>(
+    version: Version,
+    reads: impl IntoIterator<Item = &'a [u8]>,
+) -> (Vec<Incoming>, Option<String>) {
+    let (mut splitter, mut packets) = (Splitter::new(version, FRAME_BYTES), Vec::new());
+    for read in reads {
+        splitter.space().extend_from_slice(read);
+        splitter.was_given(read.len());
+        while let Some(packet) = splitter.next().transpose() {
+            match packet {
+                Ok(packet) => packets.push(packet),
+                Err(error) => return (packets, Some(error)),
+            }
+        }
+    }
+    (packets, None)
 }

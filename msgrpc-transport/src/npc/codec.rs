@@ -148,14 +148,15 @@ pub(super) fn inflate(
 /// Entry points for fuzz targets.
 pub mod fuzzing {
     use super::{HEADER_BYTES, Header, inflate, write};
+    use crate::direct::read_however_cut;
 
     const LIMIT: usize = 1 << 20;
 
     /// Reads `bytes` as a stream, and returns the number of valid messages that it starts with. Panics if one
-    /// would not survive being written again.
+    /// would not survive being written again, or if it matters where a header is cut.
     pub fn decode(mut bytes: &[u8]) -> usize {
         let mut messages = 0;
-        while let Ok(Some((header, size))) = Header::read(bytes)
+        while let Ok(Some((header, size))) = read_however_cut(bytes, HEADER_BYTES, Header::read)
             && let Some(message) = bytes.split_off(..size)
             && let Ok(inflated) = inflate(header, &message[HEADER_BYTES..], LIMIT)
         {

@@ -33,7 +33,7 @@ pub(super) struct Head {
     pub(super) id: u32,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Header {
     pub(super) head: Head,
     topic_bytes: usize,
@@ -146,13 +146,15 @@ fn crc(bytes: &[u8]) -> u32 {
 /// Entry points for fuzz targets.
 pub mod fuzzing {
     use super::{HEADER_BYTES, Header, Kind, LARGEST_PAYLOAD, Value, write};
+    use crate::direct::read_however_cut;
     use crate::envelope::Chunk;
 
     /// Reads `bytes` as a stream, and returns the number of valid frames that it starts with. Panics if DATA
-    /// would not be written again as the same bytes.
+    /// would not be written again as the same bytes, or if it matters where a header is cut.
     pub fn decode(mut bytes: &[u8]) -> usize {
+        let read = |bytes: &[u8]| Header::read(bytes, LARGEST_PAYLOAD);
         let mut frames = 0;
-        while let Ok(Some((header, size))) = Header::read(bytes, LARGEST_PAYLOAD)
+        while let Ok(Some((header, size))) = read_however_cut(bytes, HEADER_BYTES, read)
             && let Some(frame) = bytes.split_off(..size)
             && let Ok((topic, payload)) = header.body(frame)
         {

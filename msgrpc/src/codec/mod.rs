@@ -11,6 +11,7 @@ mod decode;
 mod encode;
 mod error;
 mod fingerprint;
+pub mod fuzzing;
 mod json;
 mod scalar;
 mod shared;
