@@ -2,6 +2,7 @@
 
 mod keys;
 mod plant;
+pub mod process;
 mod script;
 mod verdict;
 mod waiting;

@@ -6,13 +6,7 @@ use std::process::Command;
 
 /// The exit code and the report, or `None` if the run is skipped for want of a program.
 fn fault_test(store: &str, kills: &str, programs: &[&str]) -> Option<(Option<i32>, String)> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders: Vec<_> = std::env::split_paths(&path).chain(["/usr/sbin".into()]).collect();
-    if let Some(missing) =
-        programs.iter().find(|name| !folders.iter().any(|folder| folder.join(name).exists()))
-    {
-        assert!(std::env::var_os("CI").is_none(), "{missing} is not installed");
-        println!("skipped: {missing} is not installed");
+    if msgrpc_tests::process::lacks(programs) {
         return None;
     }
     // A failed run keeps its files, which this folder then removes.

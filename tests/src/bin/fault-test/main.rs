@@ -1,7 +1,7 @@
 //! Shows that replicas run a command at most once while processes die and connections fail.
 //!
 //! `plan` draws the commands and faults from a seed, `rig` runs three `interop-plant` replicas, Mosquitto and
-//! the store (`process`, `proxy`), `callers` sends the commands, and `judge` compares what the callers were
+//! the store behind a `proxy` each, `callers` sends the commands, and `judge` compares what the callers were
 //! told with the journal that the replicas wrote. The seed fixes the plan; timing differs from run to run.
 //!
 //! Exits 0 if every promise held, 1 if one was broken, and 2 if the test could not be carried out.
@@ -9,7 +9,6 @@
 mod callers;
 mod judge;
 mod plan;
-mod process;
 mod proxy;
 mod rig;
 

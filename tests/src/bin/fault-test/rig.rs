@@ -1,14 +1,13 @@
 //! The system under test. Every connection to the broker or to Redis passes through a proxy of its own.
 
-use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
+use msgrpc_tests::process::{Launch, Process, Ready, free_port, mosquitto, words};
 use tempfile::TempDir;
 
 use crate::plan::{CALLERS, Link, REPLICAS, Victim};
-use crate::process::{Launch, Process, Ready};
 use crate::proxy::Proxy;
 use crate::{Result, StoreKind};
 
@@ -95,20 +94,6 @@ impl Rig {
     }
 }
 
-fn mosquitto(folder: &Path, port: u16) -> Result<Launch> {
-    // `user` matters only to root, whom Mosquitto would otherwise turn into a user that may not exist.
-    let settings = "allow_anonymous true\nset_tcp_nodelay true\nmax_queued_messages 100000\nuser root\n";
-    std::fs::write(folder.join("mosquitto.conf"), format!("listener {port} 127.0.0.1\n{settings}"))?;
-    // Debian puts it outside an ordinary user's PATH.
-    let program = Some("/usr/sbin/mosquitto").filter(|path| Path::new(path).exists()).unwrap_or("mosquitto");
-    Ok(Launch {
-        program: program.into(),
-        arguments: words("-c mosquitto.conf"),
-        ready: Ready::Listens(port),
-        log: folder.join("mosquitto.log"),
-    })
-}
-
 fn redis(folder: &Path, port: u16) -> Launch {
     Launch {
         program: "redis-server".into(),
@@ -118,22 +103,10 @@ fn redis(folder: &Path, port: u16) -> Launch {
     }
 }
 
-/// Below the range that the system hands out, so that nothing takes the port while its server is down.
-fn free_port() -> Result<u16> {
-    let mut candidates = (0..100).map(|_| rand::random_range(20_000..32_000));
-    Ok(candidates
-        .find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())
-        .ok_or("no port is free")?)
-}
-
 async fn proxies(count: usize, target: u16) -> Result<Vec<Proxy>> {
     Ok(try_join_all((0..count).map(|_| Proxy::to(target))).await?)
 }
 
 fn url(broker: &Proxy) -> String {
     format!("mqtt://127.0.0.1:{}", broker.port)
-}
-
-fn words(line: &str) -> Vec<String> {
-    line.split_whitespace().map(str::to_owned).collect()
 }

@@ -1,7 +1,7 @@
-//! A program that is started again after each kill.
+//! The programs that a test runs, kills and starts again.
 
 use std::fs::File;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use tokio::process::{Child, Command};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use crate::Result;
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 const START_PATIENCE: Duration = Duration::from_secs(90);
 const POLL: Duration = Duration::from_millis(50);
@@ -20,19 +20,26 @@ const POLL: Duration = Duration::from_millis(50);
 /// How a program shows that it has started.
 #[derive(Clone, Copy)]
 pub enum Ready {
+    /// It accepts connections on this port of loopback.
     Listens(u16),
+    /// It prints `ready`.
     SaysSo,
 }
 
+/// How to start a program.
 #[derive(Clone)]
 pub struct Launch {
+    /// A path, or a name on the `PATH`.
     pub program: PathBuf,
+    /// Passed as they are.
     pub arguments: Vec<String>,
+    /// What to wait for.
     pub ready: Ready,
     /// Takes the program's output. Its folder is the working directory.
     pub log: PathBuf,
 }
 
+/// A running program, which is killed on drop.
 pub struct Process {
     launch: Launch,
     starting: Option<JoinHandle<Result<Child>>>,
@@ -40,6 +47,7 @@ pub struct Process {
 }
 
 impl Process {
+    /// Returns once it is ready.
     pub async fn start(launch: Launch) -> Result<Self> {
         let child = launch.clone().after(Duration::ZERO).await?;
         Ok(Self { launch, starting: None, child: Some(child) })
@@ -63,6 +71,12 @@ impl Process {
         Ok(())
     }
 
+    /// Its process id, unless it is down.
+    pub fn id(&self) -> Option<u32> {
+        self.child.as_ref()?.id()
+    }
+
+    /// Sends SIGKILL.
     pub async fn stop(&mut self) -> Result<()> {
         self.running().await?;
         if let Some(mut child) = self.child.take() {
@@ -123,4 +137,44 @@ impl Launch {
             lines[lines.len().saturating_sub(10)..].join("\n")
         )
     }
+}
+
+/// A broker on loopback, whose files lie in `folder`.
+pub fn mosquitto(folder: &Path, port: u16) -> Result<Launch> {
+    // `user` matters only to root, whom Mosquitto would otherwise turn into a user that may not exist.
+    let settings = "allow_anonymous true\nset_tcp_nodelay true\nmax_queued_messages 100000\nuser root\n";
+    std::fs::write(folder.join("mosquitto.conf"), format!("listener {port} 127.0.0.1\n{settings}"))?;
+    // Debian puts it outside an ordinary user's PATH.
+    let program = Some("/usr/sbin/mosquitto").filter(|path| Path::new(path).exists()).unwrap_or("mosquitto");
+    Ok(Launch {
+        program: program.into(),
+        arguments: words("-c mosquitto.conf"),
+        ready: Ready::Listens(port),
+        log: folder.join("mosquitto.log"),
+    })
+}
+
+/// Below the range that the system hands out, so that nothing takes the port while its server is down.
+pub fn free_port() -> Result<u16> {
+    let mut candidates = (0..100).map(|_| rand::random_range(20_000..32_000));
+    Ok(candidates
+        .find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())
+        .ok_or("no port is free")?)
+}
+
+/// The arguments in a line that has no quotes.
+pub fn words(line: &str) -> Vec<String> {
+    line.split_whitespace().map(str::to_owned).collect()
+}
+
+/// Whether a test that needs these programs must be skipped. Under `CI`, a missing one is a failure.
+pub fn lacks(programs: &[&str]) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders: Vec<_> = std::env::split_paths(&path).chain(["/usr/sbin".into()]).collect();
+    let missing = programs.iter().find(|name| !folders.iter().any(|folder| folder.join(name).exists()));
+    if let Some(missing) = missing {
+        assert!(std::env::var_os("CI").is_none(), "{missing} is not installed");
+        println!("skipped: {missing} is not installed");
+    }
+    missing.is_some()
 }
