@@ -308,7 +308,7 @@ impl Scene {
             async move {
                 for number in ASKED / size + 1.. {
                     sleep(10 * POLL).await;
-                    if stream.write_all(&blob(size, number)).await.is_err() {
+                    if stream.write_all(&blob(0, number)).await.is_err() {
                         return;
                     }
                 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
-use msgrpc::{Bytes, Code, Endpoint, Peer, PeerBuilder};
+use msgrpc::{Bytes, Code, Endpoint, Peer, PeerBuilder, mqtt, npc, onp};
 use msgrpc_tests::process::{Launch, Process, Ready, free_port, mosquitto, words};
 use tokio::time::{sleep, timeout};
 
@@ -128,7 +128,12 @@ async fn recover(scene: &Scene, flood: Flood) -> Result<()> {
 }
 
 pub fn caller(name: &str, url: String, flood: Flood) -> PeerBuilder {
-    let peer = Peer::builder(name).connect(Endpoint::new(url).retry_for(PATIENCE)).timeout(PATIENCE);
+    let endpoint = Endpoint::new(url)
+        .retry_for(PATIENCE)
+        .mqtt(mqtt::Options::new().timeout(PATIENCE))
+        .onp(onp::Options::new().pong_timeout(PATIENCE).write_timeout(PATIENCE))
+        .npc(npc::Options::new().pong_timeout(PATIENCE).write_timeout(PATIENCE));
+    let peer = Peer::builder(name).connect(endpoint).timeout(PATIENCE);
     if flood.meets_signatures() { peer.sign_with(key()) } else { peer }
 }
 
