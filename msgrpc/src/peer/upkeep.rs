@@ -16,7 +16,7 @@ pub(super) fn start(node: &Node) {
         loop {
             sleep(HEARTBEAT).await;
             let Ok(node) = handle.node() else { return };
-            node.commands.renew().await;
+            node.commands.heartbeat().await;
             node.subscribers.sweep(&node, Instant::now());
         }
     });

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use futures_util::FutureExt;
+use futures_util::future::join_all;
 use msgrpc_transport::internal::{Backoff, LogLimit, lock};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -19,6 +20,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(2);
 /// A claim without a heartbeat for this long has lost its holder.
 pub(super) const LEASE: Duration = Duration::from_secs(10);
+/// In a long outage only the first claims can have landed, so no more than these are kept for releasing.
+const MOST_UNRELEASED: usize = 1024;
 
 /// A store's own message may name its host or file, so that goes to the log and not to callers.
 pub(crate) async fn within_patience<T>(operation: impl Future<Output = Result<T, StoreError>>) -> Result<T> {
@@ -44,6 +47,8 @@ pub(crate) struct Commands {
     store: Arc<dyn DynStore>,
     held: Mutex<HashMap<CommandId, Holding>>,
     pub(super) twins: Twins,
+    /// Claims that may be in the store although their command did not run, and so would use up its key.
+    unreleased: Mutex<Vec<Claim>>,
 }
 
 struct Holding {
@@ -54,7 +59,7 @@ struct Holding {
 
 impl Commands {
     pub(crate) fn new(store: Arc<dyn DynStore>) -> Self {
-        Self { store, held: Mutex::default(), twins: Twins::default() }
+        Self { store, held: Mutex::default(), twins: Twins::default(), unreleased: Mutex::default() }
     }
 
     pub(crate) fn store(&self) -> &dyn DynStore {
@@ -68,11 +73,25 @@ impl Commands {
     pub(super) async fn claim(&self, claim: &Claim) -> Result<Claimed> {
         let claimed = within_patience(self.store.claim(claim)).await;
         if claimed.is_err() {
-            // The claim may have landed all the same, and would then use up the key of a command that never ran.
+            // The claim may have landed all the same, or may land once the store is back.
+            self.release_later(claim);
             let (store, claim) = (Arc::clone(&self.store), claim.clone());
             tokio::spawn(async move { within_patience(store.release(&claim)).await });
         }
         claimed
+    }
+
+    fn release_later(&self, claim: &Claim) {
+        let mut unreleased = lock(&self.unreleased);
+        if unreleased.len() < MOST_UNRELEASED {
+            unreleased.push(claim.clone());
+        }
+    }
+
+    async fn release(&self, claim: &Claim) {
+        if within_patience(self.store.release(claim)).await.is_err() {
+            self.release_later(claim);
+        }
     }
 
     /// Starts the heartbeat of a claim that was granted.
@@ -84,7 +103,13 @@ impl Commands {
         Held { commands: self, claim }
     }
 
-    pub(crate) async fn renew(&self) {
+    /// Renews the claims that are held, and tries again to release those that should not be.
+    pub(crate) async fn heartbeat(&self) {
+        let unreleased = std::mem::take(&mut *lock(&self.unreleased));
+        tokio::join!(biased; self.renew(), join_all(unreleased.iter().map(|claim| self.release(claim))));
+    }
+
+    async fn renew(&self) {
         let claims: Vec<_> = lock(&self.held).values().map(|holding| holding.claim.clone()).collect();
         if !claims.is_empty() {
             // A failure is logged, and the lease outlasts several.
@@ -118,8 +143,7 @@ pub(super) struct Held<'a> {
 
 impl Held<'_> {
     pub(super) async fn release(self) {
-        // A claim that cannot be released lapses, which is safe.
-        let _ = within_patience(self.commands.store.release(self.claim)).await;
+        self.commands.release(self.claim).await;
     }
 
     pub(super) async fn record(&self, record: Record) -> Result<()> {

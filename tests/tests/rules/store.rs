@@ -6,7 +6,7 @@ use std::time::Duration;
 use msgrpc::Code;
 use msgrpc::store::{Claim, Claimed, CommandId, Entry, MemoryStore, Record, State, Store, StoreError};
 use msgrpc_tests::Verdict::{MayHaveRun, NotRun};
-use msgrpc_tests::verdict;
+use msgrpc_tests::{Mishap, verdict};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
@@ -19,6 +19,8 @@ enum Health {
     Failing,
     /// It acts at once, and takes this long to say so.
     Slow(Duration),
+    /// Claims land, but nothing is answered and nothing else is done.
+    Stalled,
     /// It reports every running command as abandoned.
     Bereaved,
 }
@@ -45,6 +47,7 @@ impl Unreliable {
         match self.health() {
             Health::Failing => Err(StoreError::new("db.example refused the connection")),
             Health::Slow(delay) => tokio::join!(operation, sleep(delay)).0,
+            Health::Stalled => std::future::pending().await,
             Health::Sound | Health::Bereaved => operation.await,
         }
     }
@@ -63,6 +66,9 @@ impl Store for Unreliable {
     }
 
     async fn claim(&self, claim: &Claim) -> Stored<Claimed> {
+        if let Health::Stalled = self.health() {
+            self.inner.claim(claim).await?;
+        }
         Ok(match self.attempt(self.inner.claim(claim)).await? {
             Claimed::Exists(entry) => Claimed::Exists(self.as_reported(entry)),
             other => other,
@@ -117,6 +123,31 @@ async fn while_the_store_is_unreachable_nothing_guarded_runs_and_no_key_is_used_
         store.turn(Health::Sound);
         assert_eq!(rig.plant.dispense(None).idempotency_key("k").await.unwrap(), 1);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_that_lands_during_a_long_stall_is_given_back_afterwards() {
+    let (rig, store) = start_unreliable().await;
+    let attempt = || rig.plant.dispense(None).idempotency_key("k");
+    store.turn(Health::Stalled);
+    assert_eq!(verdict(attempt().await), MayHaveRun(Code::UnknownOutcome));
+    sleep(60 * SECOND).await;
+    store.turn(Health::Sound);
+    assert_eq!(attempt().await.unwrap(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_during_an_outage_gives_its_claim_back_afterwards() {
+    let (rig, store) = start_unreliable().await;
+    let attempt = || rig.plant.dispense(None).idempotency_key("k");
+    rig.boiler.close_gate();
+    rig.boiler.arrange(Mishap::Refusal);
+    let first = begin(attempt()).await;
+    store.turn(Health::Failing);
+    rig.boiler.open_gate();
+    assert_eq!(verdict(first.await.unwrap()), NotRun(Code::NotInControl));
+    store.turn(Health::Sound);
+    assert_eq!(attempt().await.unwrap(), 2);
 }
 
 #[tokio::test(start_paused = true)]
