@@ -108,13 +108,13 @@ impl Emitter {
         &self,
         event: &str,
         key: Key,
-        replace: impl FnOnce(Option<Subscription>) -> crate::Result<Subscription>,
+        replace: impl FnOnce(Option<Subscription>) -> crate::Result<Option<Subscription>>,
     ) -> crate::Result<()> {
         let mut events = lock(&self.0.events);
         let subscriptions = &mut events.entry(event.into()).or_default().subscriptions;
         let subscription = replace(subscriptions.remove(&key))?;
         // A connection that has ended has had its subscriptions removed, or is waiting for this lock to.
-        if subscription.route.is_open() {
+        if let Some(subscription) = subscription.filter(|it| it.route.is_open()) {
             subscriptions.insert(key, subscription);
         }
         Ok(())

@@ -9,6 +9,7 @@ use msgrpc_transport::internal::{Channel, ConnectionId, LinkKind, lock};
 use smol_str::SmolStr;
 use tokio::time::Instant;
 
+use super::applicants::{Applicant, Applicants};
 use super::emitter::{Emitter, Key, Subscription};
 use crate::peer::Node;
 use crate::{Code, Context, Error, Result};
@@ -17,7 +18,10 @@ use crate::{Code, Context, Error, Result};
 const STALE_AFTER: Duration = Duration::from_secs(90);
 
 #[derive(Default)]
-pub(crate) struct Subscribers(Arc<Mutex<Counts>>);
+pub(crate) struct Subscribers {
+    counts: Arc<Mutex<Counts>>,
+    pub(crate) applicants: Applicants,
+}
 
 #[derive(Default)]
 struct Counts {
@@ -73,32 +77,42 @@ impl Subscribers {
             })?;
             let (route, topic) =
                 (request.route.clone(), node.identity().topics().topic(Channel::Event, cx.caller()));
-            Ok(Subscription {
+            // With the slot taken, an `offline` that comes later than this finds the subscription.
+            let has_left = cx.applicant().is_some_and(Applicant::has_left);
+            Ok((!has_left).then(|| Subscription {
                 route,
                 topic,
                 encoding,
                 is_signed: cx.is_signed(),
                 renewed: Instant::now(),
                 slot,
-            })
+            }))
         })
     }
 
     fn take_slot(&self, scope: ConnectionId, most: usize, most_here: usize) -> Option<Slot> {
-        let mut counts = lock(&self.0);
+        let mut counts = lock(&self.counts);
         if counts.total >= most || counts.by_scope.get(&scope).is_some_and(|&here| here >= most_here) {
             return None;
         }
         counts.total += 1;
         *counts.by_scope.entry(scope).or_default() += 1;
-        Some(Slot { counts: Arc::clone(&self.0), scope })
+        Some(Slot { counts: Arc::clone(&self.counts), scope })
     }
 
     /// Ends the subscriptions made over a link or connection: those of one peer, or all.
     pub(crate) fn remove(&self, node: &Node, scope: ConnectionId, peer: Option<&str>) {
-        if lock(&self.0).by_scope.contains_key(&scope) {
+        if let Some(peer) = peer {
+            self.applicants.withdraw(scope, peer);
+        }
+        if lock(&self.counts).by_scope.contains_key(&scope) {
             self.remove_where(node, |key, _| key.scope == scope && peer.is_none_or(|peer| key.peer == peer));
         }
+    }
+
+    /// An emitter can outlive its peer, and would keep that peer's links for ever.
+    pub(crate) fn peer_stopped(&self, node: &Node) {
+        self.remove_where(node, |_, _| true);
     }
 
     /// Ends the subscriptions of revoked keys and, if room is short, those that nobody seems to be behind.
@@ -106,7 +120,7 @@ impl Subscribers {
         if let Some(verifier) = &node.host.config().verifier {
             self.remove_where(node, |key, it| it.is_signed && !verifier.trusts(&key.peer));
         }
-        if lock(&self.0).total >= share_of_unannounced(node.limits().subscriptions) {
+        if lock(&self.counts).total >= share_of_unannounced(node.limits().subscriptions) {
             self.remove_where(node, |key, it| {
                 let is_stale = it.route.link().kind() == LinkKind::Broker && now - it.renewed > STALE_AFTER;
                 is_stale && !node.router.is_online(&key.peer)
@@ -117,7 +131,7 @@ impl Subscribers {
     fn remove_where(&self, node: &Node, unwanted: impl Fn(&Key, &Subscription) -> bool) {
         for emitter in node.services.emitters() {
             // An emitter may also serve another peer of this process.
-            emitter.remove_where(|key, it| Arc::ptr_eq(&it.slot.counts, &self.0) && unwanted(key, it));
+            emitter.remove_where(|key, it| Arc::ptr_eq(&it.slot.counts, &self.counts) && unwanted(key, it));
         }
     }
 }

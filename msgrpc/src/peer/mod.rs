@@ -131,6 +131,7 @@ impl Drop for Peer {
         self.node.lifecycle.enter(Phase::Stopped);
         self.node.exchanges.peer_stopped();
         self.node.feeds.peer_stopped();
+        self.node.subscribers.peer_stopped(&self.node);
     }
 }
 

@@ -14,6 +14,7 @@ use super::budget::{Unreadable, budget};
 use super::responder::Responder;
 use crate::call::{Inherited, Stub};
 use crate::codec::{self, Arguments, Value};
+use crate::events::Applicant;
 use crate::peer::Node;
 use crate::{Client, Code, DynamicClient, Error, Owner, Result, Target, telemetry, time};
 
@@ -27,12 +28,14 @@ struct Request {
     budget: Result<Option<Duration>, Unreadable>,
     /// The event that a subscription names.
     event: OnceLock<Option<String>>,
+    applicant: Option<Arc<Applicant>>,
 }
 
 impl Context {
     pub(super) fn new(node: Arc<Node>, inbound: Inbound) -> Self {
         let budget = budget(inbound.frame.ttl(), inbound.frame.expiry(), inbound.from_backlog);
-        Self(Arc::new(Request { node, responder: Responder::new(inbound), budget, event: OnceLock::new() }))
+        let (applicant, event) = (node.subscribers.applicants.enlist(&inbound), OnceLock::new());
+        Self(Arc::new(Request { node, responder: Responder::new(inbound), budget, event, applicant }))
     }
 
     /// The calling peer's name. It is only a claim, unless the request [is signed](Self::is_signed) or came to
@@ -125,6 +128,10 @@ impl Context {
 
     pub(crate) fn node(&self) -> &Node {
         &self.0.node
+    }
+
+    pub(crate) fn applicant(&self) -> Option<&Applicant> {
+        self.0.applicant.as_deref()
     }
 
     pub(super) fn responder(&self) -> &Responder {

@@ -1,6 +1,7 @@
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use msgrpc::{DropReason, Encoding, KeyRing, Peer, Update};
+use msgrpc::{Access, DropReason, Encoding, KeyRing, Peer, Update};
 use msgrpc_tests::{PlantClient, key_of, settle, signed, soon};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
@@ -67,6 +68,37 @@ async fn a_subscription_ends_when_its_peer_goes_offline_and_no_other_does() {
     assert_eq!(soon(staying.recv()).await, Some(Update::Event(1)));
     settle().await;
     assert_eq!(successor.dropped_frames(DropReason::Unexpected), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_peer_that_goes_offline_while_its_request_is_decided_is_not_subscribed() {
+    let slow = |_| async {
+        sleep(SECOND).await;
+        Access::Allowed
+    };
+    let rig = start_with(|server| server.authorize(slow)).await;
+    let crashing = join(Peer::builder("panel"), &rig.url).await;
+    begin(crashing.client::<PlantClient>("plant").alarm()).await;
+    let staying = begin(rig.plant.alarm()).await;
+    drop(crashing);
+    let mut staying = staying.await.unwrap().unwrap();
+    let successor = join(Peer::builder("panel"), &rig.url).await;
+    rig.boiler.raise(1);
+    assert_eq!(soon(staying.recv()).await, Some(Update::Event(1)));
+    settle().await;
+    assert_eq!(successor.dropped_frames(DropReason::Unexpected), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_emitter_keeps_nothing_of_a_peer_that_it_outlives() {
+    let setting = Arc::new(true);
+    let kept_by_peer = Arc::clone(&setting);
+    let rig = start_with(|server| server.allow_response_topic(move |_, _| *kept_by_peer)).await;
+    assert_eq!(rig.script.ask(&on("device")).await["body"], "ok");
+    drop(rig.server);
+    settle().await;
+    rig.boiler.raise(1);
+    assert_eq!(Arc::strong_count(&setting), 1);
 }
 
 #[tokio::test(start_paused = true)]
