@@ -32,6 +32,7 @@ pub(super) struct Feed {
     key: Key,
     plan: Box<Plan>,
     ask_again: Notify,
+    renewed: Notify,
     state: Mutex<State>,
 }
 
@@ -53,6 +54,7 @@ impl Feeds {
                 key,
                 plan: plan.detached(),
                 ask_again: Notify::new(),
+                renewed: Notify::new(),
                 state: Mutex::default(),
             });
             let renewing = Arc::clone(&feed).keep_alive(node.settings.resubscribe_interval);
@@ -104,7 +106,18 @@ impl Feeds {
 }
 
 impl Feed {
-    pub(super) async fn ask(&self, mut plan: Box<Plan>) -> Result<()> {
+    /// A stream's own request. A server that was away may never answer it, so the renewal that its return sets
+    /// off counts too.
+    pub(super) async fn ask_first(&self, plan: Box<Plan>) -> Result<()> {
+        let asks_the_same = plan.request.contract_version == self.plan.request.contract_version;
+        tokio::select! {
+            biased;
+            () = self.renewed.notified(), if asks_the_same => Ok(()),
+            asked = self.ask(plan) => asked,
+        }
+    }
+
+    async fn ask(&self, mut plan: Box<Plan>) -> Result<()> {
         let link = plan.pin_link(&*self.plan.handle.node()?)?.id();
         lock(&self.state).link = Some(link);
         plan.value::<Value>().await.map(drop)
@@ -135,6 +148,7 @@ impl Feed {
                 was_interrupted = true;
                 let _ = timeout(backoff.next_wait(), self.ask_again.notified()).await;
             }
+            self.renewed.notify_waiters();
             if was_interrupted {
                 self.catch_up().await;
             }

@@ -74,7 +74,7 @@ impl<T> Request<T> {
         let node = self.plan.handle.node()?;
         // An event can overtake the answer, so listening comes first.
         let listener = Feeds::listen(&node, &self.plan, self.event, self.tracks_cursor);
-        listener.feed.ask(self.plan).await?;
+        listener.feed.ask_first(self.plan).await?;
         if self.tracks_cursor
             && let Ok(Ok((epoch, seq))) = timeout(CURSOR_PATIENCE, listener.feed.cursor()).await
         {

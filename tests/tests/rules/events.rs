@@ -114,6 +114,17 @@ async fn a_subscriber_asks_again_as_soon_as_its_server_is_back_online() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_subscription_is_made_although_its_first_request_died_with_the_server() {
+    let rig = start_with(|server| server.authorize(|_| std::future::pending())).await;
+    let subscribing = begin(rig.plant.alarm()).await;
+    drop(rig.server);
+    let (_server, boiler) = serve(Peer::builder("plant"), &rig.url).await;
+    let mut alarms = subscribing.await.unwrap().unwrap();
+    boiler.raise(1);
+    assert_eq!(soon(alarms.recv()).await, Some(Update::Event(1)));
+}
+
+#[tokio::test(start_paused = true)]
 async fn revoking_a_key_ends_its_subscriptions() {
     let keys = KeyRing::new().with("device", key_of("device").trusted_key());
     let rig = start_with(|server| server.trust(keys.clone())).await;
