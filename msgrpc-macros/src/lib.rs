@@ -1,4 +1,4 @@
-//! The `#[service]` attribute of [msgrpc](https://docs.rs/msgrpc). Use it through that crate.
+//! The `#[service]` attribute of `msgrpc`. Use it through that crate.
 
 // A trait passes through one stage a file: `cfg` settles conditional compilation, `attributes` and `parse`
 // build the `model`, `validate` and `types` refuse what cannot be served, and `render` writes the output.

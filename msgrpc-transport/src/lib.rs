@@ -1,4 +1,4 @@
-//! Frames, signatures and transports for [msgrpc](https://docs.rs/msgrpc). It knows nothing of services.
+//! Frames, signatures and transports for msgrpc. It knows nothing of services.
 //!
 //! Depend on `msgrpc`, which exports everything here that is meant for applications.
 

@@ -125,7 +125,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Without `TEXT`, a string comes out unchecked, as `Bin`.
-    #[inline]
+    #[inline(always)]
     fn read<const TEXT: bool>(&mut self) -> Result<Token<'a>, Malformed> {
         let [marker] = self.fixed()?;
         Ok(match Marker::from_u8(marker) {

@@ -24,6 +24,11 @@ pub(crate) fn span(side: Side, peer: &str, path: &str, method: &str, traceparent
     }
 }
 
+/// Whether anybody would hear of a call's end.
+pub(crate) fn is_watching(span: &Span) -> bool {
+    cfg!(feature = "metrics") || !span.is_disabled()
+}
+
 /// `labels` are a path and a method that this program named, never ones that only a stranger did.
 #[cfg_attr(not(feature = "metrics"), allow(unused_variables))]
 pub(crate) fn ended(side: Side, span: &Span, labels: (&str, &str), began: Instant, error: Option<&Error>) {

@@ -3,13 +3,15 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use bytes::Bytes;
 use msgrpc_transport::Encoding;
 use msgrpc_transport::internal::{Answer, ConnectionId, Frame, Link, LinkKind, Tracker, lock};
 use smol_str::SmolStr;
+use tokio::time::Instant;
 
-use crate::{Code, Error, Result, codec};
+use crate::{Code, Error, Result, codec, time};
 
 /// A payload as it arrived. Whoever wants the value decodes it, off the connection's task.
 #[derive(Clone)]
@@ -38,10 +40,20 @@ impl Payload {
     }
 }
 
+/// What the caller waits for, and how long.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    /// For the result or the receipt.
+    pub(super) deadline: Instant,
+    /// From a receipt to its outcome. The receipt's own `expiresAt` is by another clock.
+    pub(super) ticket_timeout: Duration,
+    pub(super) wants_progress: bool,
+}
+
 pub(super) struct Exchange {
     pub(super) peer: SmolStr,
     pub(super) link: Arc<Link>,
-    wants_progress: bool,
+    terms: Terms,
     state: Mutex<State>,
 }
 
@@ -50,8 +62,8 @@ struct State {
     /// Copies of the request that may have reached a server.
     copies: u32,
     connection: Option<ConnectionId>,
-    /// A receipt has come, or a ticket that overtook it.
-    has_ticket: bool,
+    /// Set once a receipt has come, or a ticket that overtook it.
+    ticket_deadline: Option<Instant>,
     progress: VecDeque<Payload>,
     progress_bytes: usize,
     /// Once set, nothing more is sent or accepted.
@@ -61,6 +73,10 @@ struct State {
 }
 
 impl State {
+    fn has_ticket(&self) -> bool {
+        self.ticket_deadline.is_some()
+    }
+
     fn end(&mut self, outcome: Result<Payload>) {
         if !std::mem::replace(&mut self.is_over, true) {
             self.outcome = Some(outcome);
@@ -74,8 +90,8 @@ impl State {
 }
 
 impl Exchange {
-    pub(super) fn new(peer: SmolStr, link: Arc<Link>, wants_progress: bool) -> Self {
-        Self { peer, link, wants_progress, state: Mutex::default() }
+    pub(super) fn new(peer: SmolStr, link: Arc<Link>, terms: Terms) -> Self {
+        Self { peer, link, terms, state: Mutex::default() }
     }
 
     fn update(&self, change: impl FnOnce(&mut State)) {
@@ -86,22 +102,27 @@ impl Exchange {
         caller.into_iter().for_each(Waker::wake);
     }
 
-    pub(super) fn answered(&self, answer: Answer<'_>, payload: Payload) {
+    /// Returns the new deadline, if this answer opens a ticket.
+    pub(super) fn answered(&self, answer: Answer<'_>, payload: Payload) -> Option<Instant> {
         let limits = self.link.host().limits();
         let error = |code, body: Payload| {
             Error::from_body(code, &body.into_msgpack(limits.nesting).unwrap_or_default())
         };
+        let mut opened = None;
         self.update(|state| {
-            state.has_ticket |= !state.is_over && !matches!(answer, Answer::Result | Answer::Error(_));
+            if !state.is_over && !state.has_ticket() && !matches!(answer, Answer::Result | Answer::Error(_)) {
+                opened = Some(time::from_now(self.terms.ticket_timeout));
+                state.ticket_deadline = opened;
+            }
             match answer {
                 Answer::Result | Answer::Resolved => state.end(Ok(payload)),
                 // A refusal speaks only for the copy that it answers.
-                Answer::Error(code) if state.copies > 1 || state.has_ticket => {
+                Answer::Error(code) if state.copies > 1 || state.has_ticket() => {
                     state.end(Err(error(code, payload).after_an_uncertain_attempt()));
                 }
                 Answer::Error(code) => state.end(Err(error(code, payload))),
                 Answer::Rejected => state.end(Err(error(Code::Exception.as_str(), payload))),
-                Answer::Progress if self.wants_progress && !state.is_over => {
+                Answer::Progress if self.terms.wants_progress && !state.is_over => {
                     state.progress_bytes += payload.len();
                     state.progress.push_back(payload);
                     while state.progress.len() > limits.stream_items
@@ -113,14 +134,37 @@ impl Exchange {
                 Answer::Progress | Answer::Receipt => {}
             }
         });
+        opened
     }
 
-    /// Ends the exchange without an answer. `unanswered` makes the error for a call that has left.
-    pub(super) fn give_up(&self, unsent: impl FnOnce() -> String, unanswered: impl FnOnce() -> Error) {
+    /// `None` once it has ended.
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        let state = lock(&self.state);
+        (!state.is_over).then(|| state.ticket_deadline.unwrap_or(self.terms.deadline))
+    }
+
+    /// Ends the exchange, unless a receipt has just given it more time.
+    pub(super) fn time_out(&self, now: Instant) {
+        let Self { peer, link, .. } = self;
+        let hindrance = if link.is_connected() { "its turn on" } else { "a connection to" };
+        let late = |what| Error::uncertain(Code::Timeout, what);
+        self.update(|state| match state.ticket_deadline {
+            Some(deadline) if now < deadline => {}
+            Some(_) => state.end(Err(late(format!("the ticket from {peer} did not end in time")))),
+            None if state.copies > 0 => state.end(Err(late(format!("{peer} did not answer in time")))),
+            None => state.end(Err(Error::never_left(format_args!(
+                "the call to {peer} ran out of time waiting for {hindrance} {}",
+                link.label()
+            )))),
+        });
+    }
+
+    pub(super) fn peer_stopped(&self) {
         self.update(|state| {
-            if !state.is_over {
-                state.end(Err(if state.copies == 0 { Error::never_left(unsent()) } else { unanswered() }));
-            }
+            state.end(Err(match state.copies {
+                0 => Error::never_left("this peer stopped before the call was sent"),
+                _ => Error::unknown_outcome("this peer stopped before the answer came"),
+            }));
         });
     }
 
@@ -133,12 +177,12 @@ impl Exchange {
         self.link.kind() != LinkKind::Broker && lock(&self.state).connection == Some(connection)
     }
 
-    /// Ready with whether the answer is a ticket. A result stays for [`poll_outcome`](Self::poll_outcome).
-    pub(super) fn poll_first_answer(&self, cx: &Context<'_>) -> Poll<Result<bool>> {
+    /// Ready with a result or a receipt. A result stays for [`poll_outcome`](Self::poll_outcome).
+    pub(super) fn poll_first_answer(&self, cx: &Context<'_>) -> Poll<Result<()>> {
         let mut state = lock(&self.state);
         match &state.outcome {
-            _ if state.has_ticket => Poll::Ready(Ok(true)),
-            Some(outcome) => Poll::Ready(outcome.as_ref().map(|_| false).map_err(Error::clone)),
+            _ if state.has_ticket() => Poll::Ready(Ok(())),
+            Some(outcome) => Poll::Ready(outcome.as_ref().map(drop).map_err(Error::clone)),
             None => state.wait(cx),
         }
     }
@@ -159,7 +203,7 @@ impl Exchange {
 impl Tracker for Exchange {
     fn depart(&self, connection: ConnectionId) -> bool {
         let mut state = lock(&self.state);
-        let is_wanted = !state.is_over && !state.has_ticket;
+        let is_wanted = !state.is_over && !state.has_ticket();
         if is_wanted {
             state.copies += 1;
             state.connection = Some(connection);
@@ -175,7 +219,7 @@ impl Tracker for Exchange {
         self.update(|state| {
             state.copies = state.copies.saturating_sub(departed.into());
             // An earlier copy may still be answered.
-            if state.copies == 0 && !state.has_ticket {
+            if state.copies == 0 && !state.has_ticket() {
                 state.end(Err(Error::never_left(format_args!(
                     "the call to {} was not delivered: {reason}",
                     self.peer

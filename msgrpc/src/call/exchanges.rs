@@ -1,160 +1,144 @@
-//! The calls in flight, by correlation.
+//! The calls in flight, by correlation, and the one timer that ends those that are overdue.
 
-use std::future::poll_fn;
-use std::pin::Pin;
 use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use foldhash::HashMap;
 use msgrpc_transport::DropReason;
-use msgrpc_transport::internal::{
-    ConnectionId, Dropped, Frame, Inbound, Link, Outbound, Request, Tracker, lock,
-};
-use tokio::time::{Instant, Sleep, sleep_until, timeout_at};
+use msgrpc_transport::internal::{ConnectionId, Dropped, Inbound, OwnedTask, Tracker, lock};
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
 use uuid::fmt::Hyphenated;
 
 use super::exchange::{Exchange, Payload};
-use crate::codec::{self, Wire};
-use crate::peer::Node;
-use crate::{Code, Error, Result, time};
+
+/// A search for overdue calls is followed by this much rest for each call, so that searching stays cheap.
+const REST_PER_CALL: Duration = Duration::from_nanos(250);
 
 /// A UUID as the text that travels.
-type Id = [u8; Hyphenated::LENGTH];
+pub(super) type Id = [u8; Hyphenated::LENGTH];
+
+pub(crate) struct Exchanges {
+    shared: Arc<Shared>,
+    _timer: OwnedTask,
+}
 
 #[derive(Default)]
-pub(crate) struct Exchanges(Mutex<HashMap<Id, Arc<Exchange>>>);
+struct Shared {
+    table: Mutex<Table>,
+    alarm_moved: Notify,
+}
+
+#[derive(Default)]
+struct Table {
+    open: HashMap<Id, Arc<Exchange>>,
+    /// When to look for overdue calls next.
+    alarm: Option<Instant>,
+}
 
 impl Exchanges {
+    pub(crate) fn new() -> Self {
+        let shared = Arc::<Shared>::default();
+        Self { _timer: OwnedTask::spawn(Timer(Arc::clone(&shared)).run()), shared }
+    }
+
+    pub(super) fn open(&self, exchange: &Arc<Exchange>, deadline: Instant) -> Id {
+        let mut id = [0; Hyphenated::LENGTH];
+        let uuid = uuid::Builder::from_random_bytes(rand::random::<u128>().to_ne_bytes()).into_uuid();
+        uuid.hyphenated().encode_lower(&mut id);
+        let mut table = lock(&self.shared.table);
+        table.open.insert(id, Arc::clone(exchange));
+        self.ring_by(&mut table, deadline);
+        id
+    }
+
+    pub(super) fn close(&self, id: &Id) {
+        lock(&self.shared.table).open.remove(id);
+    }
+
+    fn ring_by(&self, table: &mut Table, deadline: Instant) {
+        if table.alarm.is_none_or(|alarm| deadline < alarm) {
+            table.alarm = Some(deadline);
+            self.shared.alarm_moved.notify_one();
+        }
+    }
+
     /// Accepts an answer only from the peer that was called, on the link that the call took.
     pub(crate) fn deliver(&self, inbound: &mut Inbound) -> Result<(), Dropped> {
         let (payload, frame) = (Payload::take(&mut inbound.frame), &inbound.frame);
         let answer =
             frame.as_answer().ok_or_else(|| DropReason::Malformed.because("its outcome is unknown"))?;
-        let exchange =
-            <&Id>::try_from(frame.correlation()).ok().and_then(|id| lock(&self.0).get(id).cloned());
-        let exchange =
-            exchange.ok_or_else(|| DropReason::Unexpected.because("no call waits for this answer"))?;
+        let exchange = <&Id>::try_from(frame.correlation())
+            .ok()
+            .and_then(|id| lock(&self.shared.table).open.get(id).cloned())
+            .ok_or_else(|| DropReason::Unexpected.because("no call waits for this answer"))?;
         if exchange.peer != frame.source() || exchange.link.id() != inbound.route.link().id() {
             return Err(DropReason::Unexpected.because("the answer is not from the peer that was called"));
         }
-        exchange.answered(answer, payload);
+        if let Some(deadline) = exchange.answered(answer, payload) {
+            self.ring_by(&mut lock(&self.shared.table), deadline);
+        }
         Ok(())
     }
 
     pub(crate) fn connection_lost(&self, connection: ConnectionId, reason: &str) {
-        let affected: Vec<_> =
-            lock(&self.0).values().filter(|it| it.depends_on(connection)).cloned().collect();
-        for exchange in affected {
+        for exchange in self.shared.matching(|exchange| exchange.depends_on(connection)) {
             exchange.lost(&format!("the connection ended ({reason})"));
         }
     }
 
     pub(crate) fn peer_stopped(&self) {
-        let all: Vec<_> = lock(&self.0).values().cloned().collect();
-        for exchange in all {
-            exchange.give_up(
-                || "this peer stopped before the call was sent".to_owned(),
-                || Error::unknown_outcome("this peer stopped before the answer came"),
-            );
-        }
+        self.shared.peer_stopped();
     }
 }
 
-/// A call in flight. Dropping it withdraws the request if it has not been written.
-pub(crate) struct Pending {
-    node: Arc<Node>,
-    id: Id,
-    exchange: Arc<Exchange>,
-    ticket_timer: Option<Pin<Box<Sleep>>>,
+impl Shared {
+    /// Copied out, so that nobody is woken under the lock.
+    fn matching(&self, mut is_wanted: impl FnMut(&Exchange) -> bool) -> Vec<Arc<Exchange>> {
+        lock(&self.table).open.values().filter(|exchange| is_wanted(exchange)).cloned().collect()
+    }
+
+    fn peer_stopped(&self) {
+        self.matching(|_| true).iter().for_each(|exchange| exchange.peer_stopped());
+    }
 }
 
-impl Pending {
-    pub(super) fn send(
-        node: &Arc<Node>,
-        link: Arc<Link>,
-        request: &mut Request,
-        deadline: Instant,
-        repeatable: bool,
-        wants_progress: bool,
-    ) -> Self {
-        let mut id = [0; Hyphenated::LENGTH];
-        uuid::Builder::from_random_bytes(rand::random::<u128>().to_ne_bytes())
-            .into_uuid()
-            .hyphenated()
-            .encode_lower(&mut id);
-        let exchange = Arc::new(Exchange::new(request.peer.clone(), link, wants_progress));
-        lock(&node.exchanges.0).insert(id, Arc::clone(&exchange));
-        let frame = Frame::request(node.identity(), request, &id);
-        exchange
-            .link
-            .send(Outbound::call(frame, deadline, Arc::clone(&exchange) as _).at_most_once(!repeatable));
-        Self { node: Arc::clone(node), id, exchange, ticket_timer: None }
-    }
+/// Nearly every call ends long before its deadline, so a timer for each would be set and cleared for nothing.
+struct Timer(Arc<Shared>);
 
-    /// Returns whether the answer is a ticket.
-    pub(super) async fn first_answer(&self, deadline: Instant) -> Result<bool> {
-        let Exchange { peer, link, .. } = &*self.exchange;
-        let answer = || poll_fn(|cx| self.exchange.poll_first_answer(cx));
-        if let Ok(answer) = timeout_at(deadline, answer()).await {
-            return answer;
-        }
-        let hindrance = if link.is_connected() { "its turn on" } else { "a connection to" };
-        self.exchange.give_up(
-            || format!("the call to {peer} ran out of time waiting for {hindrance} {}", link.label()),
-            || Error::uncertain(Code::Timeout, format_args!("{peer} did not answer in time")),
-        );
-        answer().await
-    }
-
-    /// The wait is the caller's own: a receipt's `expiresAt` is by another clock.
-    pub(super) fn wait_for_ticket(&mut self, patience: Duration) {
-        self.ticket_timer = Some(Box::pin(sleep_until(time::from_now(patience))));
-    }
-
-    /// Reports that do not decode are skipped, since the outcome matters more.
-    pub(super) fn poll_progress<P: Wire>(&mut self, cx: &mut Context<'_>) -> Poll<Option<P>> {
-        self.check_ticket_timer(cx);
-        while let Some(payload) = std::task::ready!(self.exchange.poll_progress(cx)) {
-            match self.decode(payload) {
-                Ok(report) => return Poll::Ready(Some(report)),
-                Err(cause) => tracing::debug!(?cause, "skipped a progress report"),
+impl Timer {
+    async fn run(self) {
+        loop {
+            let (alarm, now) = (lock(&self.0.table).alarm, Instant::now());
+            let moved = self.0.alarm_moved.notified();
+            match alarm {
+                Some(alarm) if alarm <= now => self.ring(now),
+                Some(alarm) => drop(timeout_at(alarm, moved).await),
+                None => moved.await,
             }
         }
-        Poll::Ready(None)
     }
 
-    pub(super) async fn outcome<T: Wire>(mut self) -> Result<T> {
-        let payload = poll_fn(|cx| {
-            self.check_ticket_timer(cx);
-            self.exchange.poll_outcome(cx)
-        });
-        let payload = payload.await?;
-        self.decode(payload).map_err(|cause| {
-            Error::new(format_args!(
-                "the answer from {} could not be read: {}",
-                self.exchange.peer,
-                cause.message()
-            ))
-        })
-    }
-
-    fn check_ticket_timer(&mut self, cx: &mut Context<'_>) {
-        if self.ticket_timer.as_mut().is_some_and(|timer| timer.as_mut().poll(cx).is_ready()) {
-            self.ticket_timer = None;
-            let message = || format!("the ticket from {} did not end in time", self.exchange.peer);
-            self.exchange.give_up(message, || Error::uncertain(Code::Timeout, message()));
+    fn ring(&self, now: Instant) {
+        let mut table = lock(&self.0.table);
+        let (mut overdue, mut next) = (Vec::new(), None::<Instant>);
+        for exchange in table.open.values() {
+            match exchange.deadline() {
+                Some(deadline) if deadline <= now => overdue.push(Arc::clone(exchange)),
+                Some(deadline) => next = Some(next.map_or(deadline, |next| next.min(deadline))),
+                None => {}
+            }
         }
-    }
-
-    fn decode<T: Wire>(&self, payload: Payload) -> Result<T> {
-        Ok(codec::decode(&payload.into_msgpack(self.node.limits().nesting)?)?)
+        let rested = now + REST_PER_CALL * u32::try_from(table.open.len()).unwrap_or(u32::MAX);
+        table.alarm = next.map(|next| next.max(rested));
+        drop(table);
+        overdue.iter().for_each(|exchange| exchange.time_out(now));
     }
 }
 
-impl Drop for Pending {
+/// If the runtime ends first, a call that is awaited on another would otherwise wait for ever.
+impl Drop for Timer {
     fn drop(&mut self) {
-        self.exchange.abandon();
-        lock(&self.node.exchanges.0).remove(&self.id);
+        self.0.peer_stopped();
     }
 }

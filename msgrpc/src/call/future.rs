@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
 
 use super::{Plan, Retry, Ticket};
@@ -29,7 +30,7 @@ impl<T, E> Call<T, E> {
         E: Send + 'static,
     {
         let start = |plan: Box<Plan>| -> BoxFuture<'static, _> {
-            Box::pin(async { plan.value::<R::Value>().await.map_err(R::error_for_caller) })
+            Box::pin(plan.value::<R::Value>().map_err(R::error_for_caller))
         };
         Self { plan: Some(plan), start, running: None }
     }

@@ -5,6 +5,7 @@ mod dynamic;
 mod exchange;
 mod exchanges;
 mod future;
+mod pending;
 mod plan;
 mod retry;
 #[cfg(test)]

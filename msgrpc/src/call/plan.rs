@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::{FutureExt, TryFutureExt, future};
 use msgrpc_transport::internal::{Kind, Link, Request, check_name};
 use smol_str::SmolStr;
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
 use super::client::Options;
-use super::exchanges::Pending;
+use super::exchange::Terms;
+use super::pending::Pending;
 use super::{Retry, Stub};
 use crate::codec::{self, ArgumentList, CodecError, Wire};
 use crate::middleware::{self, OutgoingCall, Subject};
@@ -114,41 +116,47 @@ impl Plan {
     }
 
     /// Makes the call, and follows a ticket if that is the answer.
-    pub(crate) async fn value<T: Wire>(self: Box<Self>) -> Result<T> {
-        self.send().await?.outcome().await
+    pub(crate) fn value<T: Wire>(self: Box<Self>) -> impl Future<Output = Result<T>> {
+        self.begin().and_then(Pending::outcome)
     }
 
     /// Makes the call. What it returns has a result or a receipt.
-    pub(crate) async fn send(mut self: Box<Self>) -> Result<Pending> {
-        let (node, began) = (self.handle.node()?, Instant::now());
-        self.complete(&node)?;
-        let deadline = self.deadline(&node, began);
+    pub(crate) async fn send(self: Box<Self>) -> Result<Pending> {
+        self.begin().await?.answered().await
+    }
+
+    /// A call that nothing watches or repeats is only queued, and its plan need not be kept.
+    fn begin(mut self: Box<Self>) -> impl Future<Output = Result<Pending>> {
+        let began = Instant::now();
+        let ready = self.handle.node().and_then(|node| Ok((self.complete(&node, began)?, node)));
+        let (deadline, node) = match ready {
+            Ok(ready) => ready,
+            Err(mistake) => return future::err(mistake).left_future(),
+        };
         let Request { peer, path, method, traceparent, .. } = &self.request;
-        if deadline <= began {
-            return Err(Error::never_left(format_args!("the call to {peer} had no time left")));
-        }
         let traceparent = Some(traceparent.as_str()).filter(|it| !it.is_empty());
         let span = telemetry::span(Side::Calling, peer, path, method, traceparent);
-        let answered = if node.middleware.is_empty() && self.options.retry.is_none() && span.is_disabled() {
-            self.attempt(&node, deadline).await
-        } else {
-            Box::pin(self.hooked(&node, deadline).instrument(span.clone())).await
+        if node.middleware.is_empty() && self.options.retry.is_none() && !telemetry::is_watching(&span) {
+            return future::ready(self.queue(node, deadline)).left_future();
+        }
+        let watched = async move {
+            let answered = self.hooked(&node, deadline).instrument(span.clone()).await;
+            let labels = (self.request.path.as_str(), self.request.method.as_str());
+            telemetry::ended(Side::Calling, &span, labels, began, answered.as_ref().err());
+            answered
         };
-        let labels = (self.request.path.as_str(), self.request.method.as_str());
-        telemetry::ended(Side::Calling, &span, labels, began, answered.as_ref().err());
-        answered
+        watched.boxed().right_future()
     }
 
     /// Queues the request before returning, and lets nobody wait for the answer.
     pub(crate) fn send_and_forget(mut self: Box<Self>, node: &Arc<Node>) -> Result<()> {
-        self.complete(node)?;
-        let deadline = self.deadline(node, Instant::now());
-        let pending = self.queue(node, deadline)?;
-        node.runtime.spawn(async move { pending.first_answer(deadline).await });
+        let deadline = self.complete(node, Instant::now())?;
+        node.runtime.spawn(self.queue(Arc::clone(node), deadline)?.answered().map(drop));
         Ok(())
     }
 
-    fn complete(&mut self, node: &Node) -> Result<()> {
+    /// Returns the call's deadline.
+    fn complete(&mut self, node: &Node, now: Instant) -> Result<Instant> {
         if let Some(mistake) = self.mistake.take() {
             return Err(mistake);
         }
@@ -164,12 +172,12 @@ impl Plan {
         request.encoding = self.options.encoding.unwrap_or(node.settings.encoding);
         request.payload =
             codec::to_wire(std::mem::take(&mut request.payload), request.encoding).map_err(invalid)?;
-        Ok(())
-    }
-
-    fn deadline(&self, node: &Node, now: Instant) -> Instant {
         let own = time::after(now, self.options.timeout.unwrap_or(node.settings.timeout));
-        self.inherited_deadline.map_or(own, |inherited| inherited.min(own))
+        let deadline = self.inherited_deadline.map_or(own, |inherited| inherited.min(own));
+        if deadline <= now {
+            return Err(Error::never_left(format_args!("the call to {} had no time left", request.peer)));
+        }
+        Ok(deadline)
     }
 
     fn is_repeatable(&self) -> bool {
@@ -193,7 +201,8 @@ impl Plan {
         loop {
             let until = time::from_now(schedule.share_of(remaining())).min(deadline);
             let mut copy = Self { request: call.to_request(), ..self.clone() };
-            let error = match copy.attempt(node, until).await {
+            let attempt = async { copy.queue(Arc::clone(node), until)?.answered().await };
+            let error = match attempt.await {
                 Ok(pending) => return Ok(pending),
                 Err(error) if may_have_run => error.after_an_uncertain_attempt(),
                 Err(error) => error,
@@ -204,17 +213,11 @@ impl Plan {
     }
 
     /// Uses up the payload.
-    async fn attempt(&mut self, node: &Arc<Node>, deadline: Instant) -> Result<Pending> {
-        let mut pending = self.queue(node, deadline)?;
-        if pending.first_answer(deadline).await? {
-            pending.wait_for_ticket(self.options.ticket_timeout.unwrap_or(node.settings.ticket_lifetime));
-        }
-        Ok(pending)
-    }
-
-    fn queue(&mut self, node: &Arc<Node>, deadline: Instant) -> Result<Pending> {
-        let (link, repeatable) = (self.link_for(node)?, self.is_repeatable());
-        Ok(Pending::send(node, link, &mut self.request, deadline, repeatable, self.wants_progress))
+    fn queue(&mut self, node: Arc<Node>, deadline: Instant) -> Result<Pending> {
+        let (link, repeatable) = (self.link_for(&node)?, self.is_repeatable());
+        let ticket_timeout = self.options.ticket_timeout.unwrap_or(node.settings.ticket_lifetime);
+        let terms = Terms { deadline, ticket_timeout, wants_progress: self.wants_progress };
+        Ok(Pending::send(node, link, &mut self.request, terms, repeatable))
     }
 }
 

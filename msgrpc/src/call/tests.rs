@@ -10,7 +10,7 @@ use msgrpc_transport::internal::{
     Answer, Frame, Host, HostConfig, Identity, Link, LinkKind, OpenLink, Outbound, Request,
 };
 
-use super::exchange::{Exchange, Payload};
+use super::exchange::{Exchange, Payload, Terms};
 use crate::peer::Handle;
 use crate::time;
 
@@ -22,10 +22,11 @@ fn broker() -> OpenLink {
 }
 
 fn call(link: &Arc<Link>, timeout: Duration) -> Arc<Exchange> {
-    let exchange = Arc::new(Exchange::new("plant".into(), Arc::clone(link), false));
+    let terms = Terms { deadline: time::from_now(timeout), ticket_timeout: timeout, wants_progress: false };
+    let exchange = Arc::new(Exchange::new("plant".into(), Arc::clone(link), terms));
     let mut request = Request { peer: "plant".into(), ..Request::default() };
     let frame = Frame::request(link.host().identity(), &mut request, b"1");
-    link.send(Outbound::call(frame, time::from_now(timeout), Arc::clone(&exchange) as _));
+    link.send(Outbound::call(frame, terms.deadline, Arc::clone(&exchange) as _));
     exchange
 }
 

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use futures_util::Stream;
 
-use super::exchanges::Pending;
+use super::pending::Pending;
 use crate::Error;
 use crate::codec::Wire;
 

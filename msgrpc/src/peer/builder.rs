@@ -10,7 +10,7 @@ use msgrpc_transport::{Encoding, Endpoint, KeyLookup, Limits, SetupError, Signin
 
 use super::node::{Handle, Node, Settings};
 use super::{Peer, upkeep};
-use crate::call::{Inherited, Stub};
+use crate::call::{Exchanges, Inherited, Stub};
 use crate::middleware::Layer;
 use crate::serve::{Admission, Authorizer, Commands, Instance, Services};
 use crate::store::{DynStore, MemoryStore, Store};
@@ -273,7 +273,7 @@ impl PeerBuilder {
             authorizer: self.authorizer,
             commands: Commands::new(self.store.unwrap_or_else(|| Arc::new(MemoryStore::new()))),
             subscribers: Default::default(),
-            exchanges: Default::default(),
+            exchanges: Exchanges::new(),
             feeds: Default::default(),
         });
         node.handle.bind(&node);
