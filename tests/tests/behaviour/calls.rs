@@ -97,6 +97,7 @@ pub async fn a_peer_describes_itself(Scene { caller, server, .. }: Scene<'_>) {
 pub async fn a_shutdown_finishes_what_was_accepted(stage: Stage) {
     let Scene { plant, boiler, .. } = stage.scene("plant");
     let ticket = plant.patrol().await.unwrap();
+    boiler.started(1).await;
     boiler.close_gate();
     let running = tokio::spawn(plant.dispense(None));
     boiler.started(2).await;
