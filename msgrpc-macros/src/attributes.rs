@@ -32,7 +32,12 @@ impl ServiceOptions {
                 "unknown key `{other}`; write `name = \"...\"`, `version = \"...\"` or `crate = path`"
             ))),
         });
-        errors.check(parser.parse2(tokens));
+        errors.check(parser.parse2(tokens.clone()).map_err(|error| match syn::parse2::<LitStr>(tokens) {
+            Ok(text) => {
+                Error::new(text.span(), format!("this text needs a key; write `name = {}`", text.token()))
+            }
+            Err(_) => error,
+        }));
         Self { name, version, krate: krate.unwrap_or_else(|| parse_quote!(::msgrpc)) }
     }
 }

@@ -20,6 +20,47 @@ use crate::attributes::ServiceOptions;
 use crate::errors::Errors;
 
 /// Turns a trait into a service: a server wrapper, a typed client, an event emitter and a contract.
+///
+/// ```
+/// use msgrpc::{Context, Progress, Result};
+///
+/// #[msgrpc::service(name = "plant", version = "1.2")]
+/// pub trait Plant {
+///     /// Doc comments reach the client and the contract.
+///     #[rpc(query)]
+///     async fn read_setpoint(&self) -> Result<i64>;
+///
+///     #[rpc(idempotent, serial)]
+///     async fn write_setpoint(&self, #[context] cx: &Context, value: i64) -> Result<()>;
+///
+///     #[rpc(deferred)]
+///     async fn export(&self, #[progress] progress: Progress<u8>) -> Result<String>;
+///
+///     #[rpc(event)]
+///     fn alarm(text: String);
+/// }
+/// ```
+///
+/// This declares the trait, to be implemented with plain `async fn`, and beside it `PlantServer`, `PlantClient`
+/// and, since there is an event, `PlantEvents`.
+///
+/// | in `service(...)` | |
+/// |---|---|
+/// | `name = "..."` | The default path. Without it, the trait's name in camelCase |
+/// | `version = "..."` | Callers whose version differs before the first dot are refused. It may be a constant |
+/// | `crate = path` | Where `msgrpc` is, if it has been renamed |
+///
+/// | in `#[rpc(...)]` | |
+/// |---|---|
+/// | `query` | The method changes nothing |
+/// | `idempotent` | Running it twice does no harm. A method with neither mark must not repeat |
+/// | `serial` | It runs one at a time with the instance's other serial methods, in arrival order |
+/// | `deferred` | Callers get a ticket at once, and the result later |
+/// | `event` | Not a method but an event: a plain `fn` without `self`, result or body |
+/// | `name = "..."` | The wire name. Without it, the function's name in camelCase |
+///
+/// Arguments and results are owned types with serde's `Serialize` and `Deserialize`. A method returns a `Result`
+/// whose error is `msgrpc::Error`, such a type that also has `Display`, or `msgrpc::Failure` of one.
 #[proc_macro_attribute]
 pub fn service(options: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
     let item = TokenStream::from(item);

@@ -1,9 +1,10 @@
 //! What the macro knows of a service. Parsing fills it in; validation and the renderers only read it.
 
 use proc_macro2::Span;
-use syn::{Attribute, Expr, Ident, ItemTrait, PatType, Path, ReturnType, TraitItemFn, Type};
+use syn::{Attribute, Expr, FnArg, Ident, ItemTrait, PatType, Path, ReturnType, TraitItemFn, Type};
 
-use crate::attributes::{RpcOptions, Source};
+use crate::attributes::{RpcOptions, Source, is_ours};
+use crate::types::is_future;
 
 pub struct Service<'a> {
     pub item: &'a ItemTrait,
@@ -76,6 +77,17 @@ pub struct Argument<'a> {
     /// Its name in the contract and in error messages.
     pub name: String,
     pub source: Source,
+}
+
+/// Whether it is a plain function with a body, which stays in the trait and is not for callers.
+pub fn is_helper(function: &TraitItemFn) -> bool {
+    let arguments = function.sig.inputs.iter().filter_map(|input| match input {
+        FnArg::Typed(argument) => Some(&argument.attrs),
+        FnArg::Receiver(_) => None,
+    });
+    let is_marked = arguments.chain([&function.attrs]).flatten().any(is_ours);
+    let returns_future = matches!(&function.sig.output, ReturnType::Type(_, output) if is_future(output));
+    function.default.is_some() && function.sig.asyncness.is_none() && !is_marked && !returns_future
 }
 
 pub fn is_deprecated(attributes: &[Attribute]) -> bool {

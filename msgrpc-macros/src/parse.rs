@@ -10,11 +10,11 @@ use syn::{FnArg, Ident, ItemTrait, LitStr, Pat, TraitItem, TraitItemFn};
 
 use crate::attributes::{RpcOptions, ServiceOptions, Source};
 use crate::errors::Errors;
-use crate::model::{Argument, Member, Service, WireName};
+use crate::model::{Argument, Member, Service, WireName, is_helper};
 
 pub fn service<'a>(item: &'a ItemTrait, options: ServiceOptions, errors: &mut Errors) -> Service<'a> {
     let functions = item.items.iter().filter_map(|item| match item {
-        TraitItem::Fn(function) => Some(function),
+        TraitItem::Fn(function) if !is_helper(function) => Some(function),
         _ => None,
     });
     // Editors jump to the trait's name, while lints know that the type is generated.
@@ -53,6 +53,10 @@ fn arguments<'a>(function: &'a TraitItemFn, errors: &mut Errors) -> Vec<Argument
         let source = Source::parse(&item.attrs, errors);
         let position = names.len() + 1;
         let ident = match &*item.pat {
+            // Generated code uses the argument, and lints must not take that for the user's doing.
+            Pat::Ident(binding) if binding.ident.to_string().starts_with('_') => {
+                format_ident!("{}", binding.ident, span = Span::mixed_site().located_at(binding.ident.span()))
+            }
             Pat::Ident(binding) => binding.ident.clone(),
             _ => format_ident!("arg{}", arguments.len() + 1, span = Span::mixed_site()),
         };

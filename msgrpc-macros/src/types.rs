@@ -2,7 +2,7 @@
 
 use quote::ToTokens;
 use syn::visit::{self, Visit};
-use syn::{Error, Lifetime, Path, Type};
+use syn::{Error, Lifetime, Path, Type, TypeParamBound};
 
 /// Refuses the first part of `ty` that is borrowed or that names no single type.
 pub fn check_owned(ty: &Type) -> syn::Result<()> {
@@ -23,6 +23,14 @@ pub fn bare(ty: &Type) -> &Type {
 /// Whether `ty` is a path that ends in `name`. Aliases defeat this, so it serves only to improve a message.
 pub fn is_named(ty: &Type, name: &str) -> bool {
     matches!(bare(ty), Type::Path(ty) if ty.path.segments.last().is_some_and(|last| last.ident == name))
+}
+
+/// Whether `ty` is written `impl Future`.
+pub fn is_future(ty: &Type) -> bool {
+    let Type::ImplTrait(ty) = bare(ty) else { return false };
+    ty.bounds.iter().any(|bound| {
+        matches!(bound, TypeParamBound::Trait(bound) if bound.path.segments.last().is_some_and(|last| last.ident == "Future"))
+    })
 }
 
 struct Search(Option<Error>);

@@ -8,7 +8,7 @@ use syn::{Error, Generics, ReceiverKind, Safety, Signature, TraitItem, Type};
 use crate::attributes::{Source, is_ours};
 use crate::errors::Errors;
 use crate::model::{Member, Service};
-use crate::types::{bare, check_owned, is_named};
+use crate::types::{bare, check_owned, is_future, is_named};
 
 const RESERVED_PATH: &str = "msgrpc";
 const RESERVED_METHODS: [&str; 3] = ["on", "off", "removeListener"];
@@ -16,6 +16,10 @@ const RESERVED_METHODS: [&str; 3] = ["on", "off", "removeListener"];
 pub fn service(service: &Service<'_>, errors: &mut Errors) {
     the_trait(service, errors);
     names(service, errors);
+    // Every use of an associated type would be the same mistake again.
+    if service.item.items.iter().any(|item| matches!(item, TraitItem::Type(_))) {
+        return;
+    }
     for member in service.members.iter().filter(|member| !member.unclear) {
         // A wrong form usually explains whatever else is odd about the member.
         let form = if member.is_event() { event_form(member) } else { method_form(member) };
@@ -82,13 +86,7 @@ fn not_generic(generics: &Generics, what: &str) -> syn::Result<()> {
         let message = format!("{what} cannot be generic; write concrete, owned types");
         return Err(Error::new_spanned(generics, message));
     }
-    match &generics.where_clause {
-        Some(clause) => Err(Error::new_spanned(
-            clause,
-            format!("{what} cannot have a `where` clause; write bounds on `Self` as supertraits"),
-        )),
-        None => Ok(()),
-    }
+    Ok(())
 }
 
 fn plain_signature(signature: &Signature) -> syn::Result<()> {
@@ -108,7 +106,12 @@ fn method_form(method: &Member<'_>) -> syn::Result<()> {
     let (signature, ident) = (&method.item.sig, method.ident());
     if signature.asyncness.is_none() {
         let advice = match signature.receiver() {
-            Some(_) => "move it to a supertrait if it is not for callers",
+            Some(_) if method.output().is_some_and(is_future) => {
+                let message =
+                    format!("write `async fn {ident}(&self, ...) -> Result<...>`; its future is made `Send`");
+                return Err(Error::new_spanned(method.output(), message));
+            }
+            Some(_) => "give it a body and no `#[rpc]` if it is not for callers",
             None => "mark it `#[rpc(event)]` if it is an event",
         };
         let message = format!("a method must be async; write `async fn {ident}(&self, ...)`, or {advice}");

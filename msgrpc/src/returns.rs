@@ -6,15 +6,17 @@ use std::fmt::Display;
 use bytes::Bytes;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
-use crate::codec::{self, Wire};
-use crate::{Error, Failure};
+use crate::call::Stub;
+use crate::codec::{self, ArgumentList, Arguments, CodecError, Wire};
+use crate::serve::{Instance, Method};
+use crate::{Call, Context, Error, Failure, Ticket};
 
 /// The return type of a method.
 #[diagnostic::on_unimplemented(
     message = "a method of a service must return a `Result`, not `{Self}`",
     note = "write `msgrpc::Result<T>`, or `Result<T, E>` where `E` is Serialize + Deserialize + Display"
 )]
-pub trait Returns: Send + 'static {
+pub trait Returns: Sized + Send + 'static {
     type Value: Wire;
     /// What callers get.
     type Error: Send + 'static;
@@ -23,12 +25,36 @@ pub trait Returns: Send + 'static {
 
     fn into_outcome(self) -> Result<Bytes, Error>;
     fn error_for_caller(error: Error) -> Self::Error;
+
+    // Generated code calls these, so that an unfit type gives it one error: see `generated`.
+
+    #[inline]
+    fn call(stub: &Stub, method: Method, arguments: ArgumentList) -> Call<Self::Value, Self::Error> {
+        stub.call::<Self>(method, arguments)
+    }
+
+    fn call_deferred<P: 'static>(
+        stub: &Stub,
+        method: Method,
+        arguments: ArgumentList,
+    ) -> Call<Ticket<P, Self::Value, Self::Error>, Self::Error> {
+        stub.call_deferred::<P, Self>(method, arguments)
+    }
+
+    fn serve<F: Future<Output = Self> + Send + 'static>(
+        instance: &mut Instance,
+        method: Method,
+        prepare: impl Fn(&mut Arguments, Context) -> Result<F, CodecError> + Send + Sync + 'static,
+    ) {
+        instance.method(method, prepare);
+    }
 }
 
-impl<T: Wire, E: MethodError> Returns for Result<T, E> {
+// With `E::ForCaller` in place of `C`, an unfit `E` would be reported twice.
+impl<T: Wire, E: MethodError<ForCaller = C, Data = D>, C: Send + 'static, D> Returns for Result<T, E> {
     type Value = T;
-    type Error = E::ForCaller;
-    type Data = E::Data;
+    type Error = C;
+    type Data = D;
 
     fn into_outcome(self) -> Result<Bytes, Error> {
         let value = self.map_err(E::into_error)?;
@@ -85,6 +111,7 @@ impl MethodError for Error {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<E: Wire + Display> MethodError for E {
     type ForCaller = Failure<E>;
     type Data = E;

@@ -4,9 +4,10 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 use super::contract;
-use super::shared::local;
+use super::shared::{call_of, local, placed_over};
 use crate::attributes::Source;
 use crate::model::{Member, Service};
+use crate::types::is_named;
 
 pub fn render(service: &Service<'_>) -> TokenStream {
     let Service { krate, client, .. } = service;
@@ -49,21 +50,26 @@ pub fn render(service: &Service<'_>) -> TokenStream {
 }
 
 fn call(service: &Service<'_>, method: &Member<'_>) -> TokenStream {
-    let (krate, rt, ident, output) = (&service.krate, service.runtime(), method.ident(), method.output());
+    let (krate, rt, ident) = (&service.krate, service.runtime(), method.ident());
     let attributes = method.inherited_attributes(&format!("Calls `{ident}`."));
     let (parameters, arguments) = (method.parameters(), method.argument_list(&rt));
     let descriptor = method.descriptor(service);
-    let (value, error) = (quote!(<#output as #rt::Returns>::Value), quote!(<#output as #rt::Returns>::Error));
+    let (value, error) = (method.returns(&rt, "Value"), method.returns(&rt, "Error"));
     let (answer, call) = if method.options.deferred.is_some() {
-        let progress = method.progress().unwrap_or_else(|| quote!(()));
-        (quote!(#krate::Ticket<#progress, #value, #error>), quote!(call_deferred::<#progress, #output>))
+        let progress = method.progress(&rt).unwrap_or_else(|| quote!(()));
+        (quote!(#krate::Ticket<#progress, #value, #error>), method.returns(&rt, "call_deferred"))
     } else {
-        (value, quote!(call::<#output>))
+        (value, method.returns(&rt, "call"))
     };
+    let call = call_of(call, quote!(&self.0, #descriptor, #arguments));
+    let progress = method.arguments_from(Source::Progress).map(|argument| &*argument.item.ty).next();
+    let likeliest_unfit = progress.filter(|ty| !is_named(ty, "Progress")).or(method.output());
+    let output = placed_over(likeliest_unfit, quote!(#krate::Call<#answer, #error>));
     quote! {
         #attributes
-        pub fn #ident(&self, #parameters) -> #krate::Call<#answer, #error> {
-            self.0.#call(#descriptor, #arguments)
+        #[allow(clippy::type_complexity)]
+        pub fn #ident(&self, #parameters) -> #output {
+            #call
         }
     }
 }
@@ -73,11 +79,15 @@ fn subscription(service: &Service<'_>, event: &Member<'_>) -> TokenStream {
     let attributes = event.inherited_attributes(&format!("Subscribes to `{ident}`."));
     let arguments = local("__arguments");
     let item = one_or_tuple(&event.arguments_from(Source::Wire).map(|a| &a.item.ty).collect::<Vec<_>>());
-    let decoded = one_or_tuple(&event.decoded_arguments(&arguments));
+    let (decode, values) = event.decode(&rt, &arguments);
+    let values = one_or_tuple(&values);
     quote! {
         #attributes
         pub fn #ident(&self) -> #krate::Subscribe<#item> {
-            self.0.subscribe(#name, |#arguments: &mut #rt::Arguments| ::core::result::Result::Ok(#decoded))
+            self.0.subscribe(#name, |#arguments: &mut #rt::Arguments<'_>| {
+                #decode
+                ::core::result::Result::Ok(#values)
+            })
         }
     }
 }

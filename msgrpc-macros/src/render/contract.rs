@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 
-use super::shared::{allowed_lints, docs, local};
+use super::shared::{allowed_lints, call_of, docs, item_of, local, placed_over};
 use crate::attributes::Source;
 use crate::model::{Member, Service, is_deprecated};
 
@@ -12,7 +12,7 @@ pub fn render(service: &Service<'_>) -> TokenStream {
     let module = quote!(#krate::contract::builder);
     let docs = docs(&service.item.attrs);
     let additions = service.members.iter().map(|member| {
-        let (lints, common) = (allowed_lints(&member.item.attrs), common(&module, member));
+        let (lints, common) = (allowed_lints(&member.item.attrs), common(service, &module, member));
         if member.is_event() {
             quote!(#lints #builder.event(#common);)
         } else {
@@ -32,13 +32,14 @@ pub fn render(service: &Service<'_>) -> TokenStream {
     }
 }
 
-fn common(module: &TokenStream, member: &Member<'_>) -> TokenStream {
+fn common(service: &Service<'_>, module: &TokenStream, member: &Member<'_>) -> TokenStream {
     let (name, attributes) = (&member.name.text, &member.item.attrs);
     let (docs, deprecated) = (docs(attributes), is_deprecated(attributes));
     let arguments = member.arguments_from(Source::Wire).map(|argument| {
         let (name, ty) = (&argument.name, &argument.item.ty);
-        let schema = schema(module, ty);
-        quote!(#module::Argument { name: #name, schema: #schema, accepts_nil: #module::accepts_nil::<#ty>() })
+        let (schema, rt) = (schema(module, ty), service.runtime());
+        let accepts_nil = item_of(ty, quote!(#rt::Argument), "accepts_nil");
+        quote!(#module::Argument { name: #name, schema: #schema, accepts_nil: #accepts_nil() })
     });
     quote! {
         #module::Member { name: #name, docs: &[#(#docs),*], deprecated: #deprecated, arguments: &[#(#arguments),*] }
@@ -46,11 +47,11 @@ fn common(module: &TokenStream, member: &Member<'_>) -> TokenStream {
 }
 
 fn behaviour(service: &Service<'_>, module: &TokenStream, method: &Member<'_>) -> TokenStream {
-    let (rt, output, semantics) = (service.runtime(), method.output(), method.semantics(service));
+    let (rt, semantics) = (service.runtime(), method.semantics(service));
     let (serial, deferred) = (method.options.serial.is_some(), method.options.deferred.is_some());
-    let result = schema(module, quote!(<#output as #rt::Returns>::Value));
-    let error = schema(module, quote!(<#output as #rt::Returns>::Data));
-    let progress = match method.progress().map(|progress| schema(module, progress)) {
+    let result = schema(module, method.returns(&rt, "Value"));
+    let error = schema(module, method.returns(&rt, "Data"));
+    let progress = match method.progress(&rt).map(|progress| schema(module, progress)) {
         Some(schema) => quote!(Some(#schema)),
         None => quote!(None),
     };
@@ -67,5 +68,7 @@ fn behaviour(service: &Service<'_>, module: &TokenStream, method: &Member<'_>) -
 }
 
 fn schema(module: &TokenStream, ty: impl ToTokens) -> TokenStream {
-    quote!((&#module::Probe::<#ty>::NEW).msgrpc_schema())
+    let probe = placed_over(&ty, quote!(#module::probe::<#ty>));
+    let probe = call_of(probe, quote!());
+    quote!((&#probe).msgrpc_schema())
 }

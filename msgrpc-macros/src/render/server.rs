@@ -1,9 +1,9 @@
 //! The wrapper that exposes an implementation of the trait.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{ToTokens, quote};
 
-use super::shared::{allowed_lints, local};
+use super::shared::{allowed_lints, call_of, item_of, local};
 use crate::attributes::Source;
 use crate::model::{Member, Service};
 
@@ -64,17 +64,15 @@ fn handler(service: &Service<'_>, method: &Member<'_>) -> TokenStream {
     let (implementation, instance) = (local("service"), local("__instance"));
     let (arguments, context) = (local("__arguments"), local("__context"));
     let (descriptor, lints) = (method.descriptor(service), allowed_lints(&method.item.attrs));
-    let decoded = method.decoded_arguments(&arguments);
-    let mut values = Vec::new();
+    let (decode, values) = method.decode(&rt, &arguments);
+    let serve = method.returns(&rt, "serve");
+    let from_context = |ty, role| call_of(item_of(ty, role, "of"), quote!(&#context));
+    let mut values = values.iter();
     let passed: Vec<_> = (method.arguments.iter())
         .map(|argument| match argument.source {
-            Source::Context => quote!(&#context),
-            Source::Progress => quote!(#rt::progress(&#context)),
-            Source::Wire => {
-                let value = local(&format!("__value{}", values.len()));
-                values.push(value.clone());
-                quote!(#value)
-            }
+            Source::Context => from_context(&argument.item.ty, quote!(#rt::ContextArgument<'_>)),
+            Source::Progress => from_context(&argument.item.ty, quote!(#rt::ProgressArgument)),
+            Source::Wire => values.next().to_token_stream(),
         })
         .collect();
     // The runtime makes the future on arrival, and polls it only once every guard has passed. So the user's
@@ -82,10 +80,10 @@ fn handler(service: &Service<'_>, method: &Member<'_>) -> TokenStream {
     quote! {
         #lints
         {
-            let #implementation = ::std::sync::Arc::clone(&#implementation);
-            #instance.method(#descriptor, move |#arguments: &mut #rt::Arguments, #context: #krate::Context| {
-                #(let #values = #decoded;)*
-                let #implementation = ::std::sync::Arc::clone(&#implementation);
+            let #implementation = ::core::clone::Clone::clone(&#implementation);
+            #serve(&mut #instance, #descriptor, move |#arguments: &mut #rt::Arguments<'_>, #context: #krate::Context| {
+                #decode
+                let #implementation = ::core::clone::Clone::clone(&#implementation);
                 ::core::result::Result::Ok(async move { #name::#ident(&*#implementation, #(#passed),*).await })
             });
         }

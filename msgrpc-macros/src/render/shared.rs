@@ -1,8 +1,8 @@
 //! Fragments that several renderers need.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Delimiter, Group, Span, TokenStream};
 use quote::{ToTokens, quote};
-use syn::{Attribute, GenericArgument, Ident, Meta, PathArguments, Type};
+use syn::{Attribute, Ident, Meta, Token};
 
 use crate::attributes::Source;
 use crate::model::{Member, Service, is_deprecated};
@@ -10,6 +10,35 @@ use crate::model::{Member, Service, is_deprecated};
 /// A variable of the macro's own, which no name of the user's can clash with.
 pub fn local(name: &str) -> Ident {
     Ident::new(name, Span::mixed_site())
+}
+
+/// `<ty as role>::item`, placed exactly over `ty`, so that an error about it underlines the user's type.
+pub fn item_of(ty: impl ToTokens, role: TokenStream, item: &str) -> TokenStream {
+    let [first, last] = ends(&ty);
+    let (open, item) = (Token![<](first), Ident::new(item, last));
+    quote!(#open #ty as #role>::#item)
+}
+
+/// Calls an [`item_of`], and keeps the whole call over the user's type.
+pub fn call_of(function: TokenStream, arguments: TokenStream) -> TokenStream {
+    let mut arguments = Group::new(Delimiter::Parenthesis, arguments);
+    arguments.set_span(ends(&function)[1]);
+    quote!(#function #arguments)
+}
+
+/// Places a path with generics exactly over `ty`. The compiler blames a whole return type for a part of it.
+pub fn placed_over(ty: impl ToTokens, path: TokenStream) -> TokenStream {
+    let [first, last] = ends(&ty);
+    let mut tokens: Vec<_> = path.into_iter().collect();
+    // A leading `::` is two tokens, and `$crate` finds its crate by its span.
+    tokens.iter_mut().take(2).filter(|token| token.to_string() != "$crate").for_each(|it| it.set_span(first));
+    tokens.last_mut().into_iter().for_each(|token| token.set_span(last));
+    tokens.into_iter().collect()
+}
+
+fn ends(tokens: impl ToTokens) -> [Span; 2] {
+    let spans: Vec<_> = tokens.into_token_stream().into_iter().map(|token| token.span()).collect();
+    [spans.first(), spans.last()].map(|span| span.copied().unwrap_or_else(Span::call_site))
 }
 
 impl Service<'_> {
@@ -80,20 +109,21 @@ impl Member<'_> {
 
     /// An expression that encodes those parameters.
     pub(super) fn argument_list(&self, rt: &TokenStream) -> TokenStream {
-        let pushes = self.arguments_from(Source::Wire).map(|argument| {
+        self.arguments_from(Source::Wire).fold(quote!(#rt::ArgumentList::new()), |list, argument| {
             let (name, ident) = (&argument.name, &argument.ident);
-            quote!(.push(#name, &#ident))
-        });
-        quote!(#rt::ArgumentList::new() #(#pushes)*)
+            let push = item_of(&argument.item.ty, quote!(#rt::Argument), "push");
+            quote!(#push(#ident, #name, #list))
+        })
     }
 
-    /// An expression for each argument that decodes it from `arguments`.
-    pub(super) fn decoded_arguments(&self, arguments: &Ident) -> Vec<TokenStream> {
-        let decoded = self.arguments_from(Source::Wire).map(|argument| {
-            let (name, ty) = (&argument.name, &argument.item.ty);
-            quote!(#arguments.next::<#ty>(#name)?)
+    /// Statements that decode each argument from `arguments`, and the variables that then hold them.
+    pub(super) fn decode(&self, rt: &TokenStream, arguments: &Ident) -> (TokenStream, Vec<Ident>) {
+        let decoded = self.arguments_from(Source::Wire).enumerate().map(|(index, argument)| {
+            let (name, value) = (&argument.name, local(&format!("__value{index}")));
+            let next = item_of(&argument.item.ty, quote!(#rt::Argument), "next");
+            (quote!(let #value = #next(#arguments, #name)?;), value)
         });
-        decoded.collect()
+        decoded.unzip()
     }
 
     pub(super) fn semantics(&self, service: &Service<'_>) -> TokenStream {
@@ -113,15 +143,14 @@ impl Member<'_> {
         quote!(#rt::Method { name: #name, semantics: #semantics, serial: #serial, deferred: #deferred })
     }
 
+    /// An item of the trait that the method's return type has.
+    pub(super) fn returns(&self, rt: &TokenStream, item: &str) -> TokenStream {
+        item_of(self.output(), quote!(#rt::Returns), item)
+    }
+
     /// The type of the method's progress reports, if it makes any.
-    pub(super) fn progress(&self) -> Option<TokenStream> {
-        let Type::Path(ty) = crate::types::bare(&self.arguments_from(Source::Progress).next()?.item.ty)
-        else {
-            return None;
-        };
-        let PathArguments::AngleBracketed(generics) = &ty.path.segments.last()?.arguments else {
-            return None;
-        };
-        generics.args.first().map(GenericArgument::to_token_stream)
+    pub(super) fn progress(&self, rt: &TokenStream) -> Option<TokenStream> {
+        let argument = self.arguments_from(Source::Progress).next()?;
+        Some(item_of(&argument.item.ty, quote!(#rt::ProgressArgument), "Report"))
     }
 }

@@ -11,7 +11,7 @@ use crate::attributes::is_ours;
 use crate::model::Service;
 
 pub fn render(service: &Service<'_>, errors: syn::Error) -> TokenStream {
-    // In the place of a type or a body, an error silences every use of it. The compiler prints identical
+    // As an array's length or a body, an error silences every use of the item. The compiler prints identical
     // errors once, so repeating the first costs nothing.
     let poison = errors.clone().into_iter().next().map(syn::Error::into_compile_error);
     let errors = errors.into_compile_error();
@@ -30,7 +30,15 @@ pub fn render(service: &Service<'_>, errors: syn::Error) -> TokenStream {
             }
         }
         function.sig.constness = None;
-        // With a body, an implementation may have the function or not.
+        // With a body, an implementation may have the function or not. Taking `self` then needs a size.
+        if function.sig.receiver().is_some() {
+            function
+                .sig
+                .generics
+                .make_where_clause()
+                .predicates
+                .push(parse_quote!(Self: ::core::marker::Sized));
+        }
         function.default = Some(parse_quote!({ #poison }));
         function.semi_token = None;
         declared.insert(function.sig.ident.unraw())
@@ -45,6 +53,6 @@ pub fn render(service: &Service<'_>, errors: syn::Error) -> TokenStream {
         #errors
         #[allow(warnings)]
         #item
-        #(#[allow(warnings)] #visibility type #companions = #poison;)*
+        #(#[allow(warnings)] #visibility type #companions = [(); #poison];)*
     }
 }

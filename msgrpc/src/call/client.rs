@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::{Call, Plan, Retry, Ticket};
 use crate::Subscribe;
-use crate::codec::{ArgumentList, Arguments, CodecError, Wire};
+use crate::codec::{ArgumentList, Arguments, CodecError};
 use crate::contract::{Semantics, Service};
 use crate::peer::Handle;
 use crate::returns::Returns;
@@ -148,7 +148,7 @@ impl Stub {
         Call::plain::<R>(self.plan_for(method, arguments))
     }
 
-    pub fn call_deferred<P: Wire, R: Returns>(
+    pub fn call_deferred<P: 'static, R: Returns>(
         &self,
         method: Method,
         arguments: ArgumentList,

@@ -76,7 +76,7 @@ impl<T, E> Call<T, E> {
     }
 }
 
-impl<P: Wire, T: Wire, E: Send + 'static> Call<Ticket<P, T, E>, E> {
+impl<P: 'static, T: Wire, E: Send + 'static> Call<Ticket<P, T, E>, E> {
     pub(super) fn deferred<R: Returns<Value = T, Error = E>>(plan: Box<Plan>) -> Self {
         let start = |mut plan: Box<Plan>| -> BoxFuture<'static, _> {
             plan.wants_progress = true;

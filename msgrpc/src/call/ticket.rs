@@ -21,11 +21,13 @@ pub struct Ticket<P, T, E = Error> {
     types: PhantomData<fn() -> (P, T)>,
 }
 
-impl<P: Wire, T: Wire, E> Ticket<P, T, E> {
+impl<P, T, E> Ticket<P, T, E> {
     pub(super) fn new(pending: Pending, error_for_caller: fn(Error) -> E) -> Self {
         Self { pending, error_for_caller, types: PhantomData }
     }
+}
 
+impl<P: Wire, T: Wire, E> Ticket<P, T, E> {
     /// The next report, or `None` once the ticket has ended.
     pub async fn progress(&mut self) -> Option<P> {
         std::future::poll_fn(|cx| self.pending.poll_progress(cx)).await

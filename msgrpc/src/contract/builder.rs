@@ -6,7 +6,6 @@ use std::marker::PhantomData;
 use schemars::generate::SchemaSettings;
 use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::params::{Param, Params};
@@ -15,12 +14,12 @@ use super::{Event, Method, Semantics, Service, UNTYPED, definitions};
 /// Writes the schema of one type, adding the types that it names to the generator.
 pub type Describe = fn(&mut SchemaGenerator) -> Schema;
 
-/// Finds the schema of a type that may have none. In `(&Probe::<T>::NEW).msgrpc_schema()`, method lookup tries
+/// Finds the schema of a type that may have none. In `(&probe::<T>()).msgrpc_schema()`, method lookup tries
 /// [`WithSchema`] first, and reaches [`WithoutSchema`] only by borrowing once more.
 pub struct Probe<T>(PhantomData<T>);
 
-impl<T> Probe<T> {
-    pub const NEW: Self = Self(PhantomData);
+pub fn probe<T>() -> Probe<T> {
+    Probe(PhantomData)
 }
 
 pub trait WithSchema {
@@ -47,11 +46,6 @@ fn without_module_paths(name: &str) -> String {
     name.split_inclusive(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | ':'))
         .filter_map(|path| path.rsplit("::").next())
         .collect()
-}
-
-/// Whether an argument of this type can be left out, which the receiver reads as nil.
-pub fn accepts_nil<T: DeserializeOwned>() -> bool {
-    T::deserialize(Value::Null).is_ok()
 }
 
 pub struct Argument {
