@@ -16,6 +16,7 @@ pages! {
     cli: "docs/cli.md",
 
     clients: "docs/clients.md",
+    contracts: "docs/contracts.md",
 
     deployment: "docs/deployment.md",
 
@@ -30,6 +31,8 @@ pages! {
     observability: "docs/observability.md",
 
     security: "docs/security.md",
+
+    services: "docs/services.md",
 
     transports: "docs/transports.md",
 }

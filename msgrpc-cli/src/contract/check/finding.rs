@@ -38,7 +38,7 @@ impl Finding {
             (Self::Refused { form, .. }, ToServer) => return (Breaking, format!("no longer accepts {form}")),
             (Self::Refused { form, .. }, ToCaller) => return (Breaking, format!("may now be {form}")),
             (Self::Unused(form), ToServer) => return (Compatible, format!("now also accepts {form}")),
-            (Self::Unused(form), ToCaller) => return (Compatible, format!("is no longer ever {form}")),
+            (Self::Unused(form), ToCaller) => return (Compatible, format!("can no longer be {form}")),
             (Self::Differs { written, read, fits }, _) => {
                 let (old, new) = if flow == ToServer { (written, read) } else { (read, written) };
                 return (if *fits { Compatible } else { Breaking }, format!("changed from {old} to {new}"));
