@@ -26,6 +26,8 @@ pages! {
 
     interop: "docs/interop.md",
 
+    limits: "docs/limits.md",
+
     mqtt: "docs/mqtt.md",
 
     observability: "docs/observability.md",
