@@ -41,7 +41,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let hmi = Peer::builder("hmi").connect(url).start().await?;
     hmi.client::<PumpClient>("plantServer").trip("low pressure".into()).await?;
 
-    let push = siren.receive().await.ok_or("the siren was disconnected")?;
+    let push = siren.recv().await.ok_or("the siren was disconnected")?;
     println!("the siren heard {}", String::from_utf8_lossy(push.data()));
     Ok(())
 }

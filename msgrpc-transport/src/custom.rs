@@ -55,14 +55,14 @@ impl fmt::Debug for Streams {
 
 /// One connection of a transport of your own, which moves whole envelopes in order.
 ///
-/// An envelope is opaque bytes, signed end to end. `send` and `receive` run at the same time, each one call at a
+/// An envelope is opaque bytes, signed end to end. `send` and `recv` run at the same time, each one call at a
 /// time, and are cancelled only when the connection ends. An error from either ends it.
 pub trait Carrier: Send + Sync + 'static {
     /// Sends one envelope, within 30 s. A call's deadline is checked just before this, so do not queue it.
     fn send(&self, envelope: Vec<u8>) -> impl Future<Output = io::Result<()>> + Send;
 
     /// Waits for the next envelope. `None` once the far end has closed the connection.
-    fn receive(&self) -> impl Future<Output = io::Result<Option<Vec<u8>>>> + Send;
+    fn recv(&self) -> impl Future<Output = io::Result<Option<Vec<u8>>>> + Send;
 }
 
 impl Endpoint {
@@ -117,7 +117,7 @@ impl<C: Carrier> Service for Carried<C> {
 async fn read(carrier: &impl Carrier, rpc: &mut Rpc) -> io::Result<Infallible> {
     loop {
         let bytes =
-            carrier.receive().await?.ok_or_else(|| io::Error::other("the far end closed the connection"))?;
+            carrier.recv().await?.ok_or_else(|| io::Error::other("the far end closed the connection"))?;
         let bytes = Bytes::from(bytes);
         if bytes.len() > rpc.host().limits().frame_bytes {
             rpc.drop_frame("", DropReason::TooLarge, "it exceeds `Limits::frame_bytes`".into());

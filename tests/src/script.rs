@@ -27,7 +27,7 @@ impl Carrier for Line {
         self.0.send(envelope).map_err(io::Error::other)
     }
 
-    async fn receive(&self) -> io::Result<Option<Vec<u8>>> {
+    async fn recv(&self) -> io::Result<Option<Vec<u8>>> {
         Ok(self.1.lock().await.recv().await)
     }
 }
@@ -73,7 +73,7 @@ impl Script {
 
     /// The next envelope.
     pub async fn next(&self) -> Value {
-        let envelope = soon(self.line.receive()).await.unwrap().expect("the peer has hung up");
+        let envelope = soon(self.line.recv()).await.unwrap().expect("the peer has hung up");
         serde_json::from_slice(&envelope).expect("the envelope is not JSON")
     }
 

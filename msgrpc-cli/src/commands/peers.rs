@@ -54,7 +54,7 @@ impl Args {
         let mut tap = self.network.connection.tap(None).await?;
         let mut names = BTreeSet::new();
         let listed = async {
-            while let Some(observed) = tap.next().await {
+            while let Some(observed) = tap.recv().await {
                 match observed {
                     Observed::Presence { peer, online: true, .. } => drop(names.insert(peer)),
                     Observed::Presence { peer, .. } => drop(names.remove(&peer)),

@@ -68,7 +68,7 @@ impl<P: Protocol> Client<P> {
         }
     }
 
-    pub(crate) async fn receive(&self) -> Option<P::Message> {
+    pub(crate) async fn recv(&self) -> Option<P::Message> {
         let mut received = self.received.lock().await;
         let next = tokio::select! {
             next = received.recv() => next,
@@ -141,8 +141,8 @@ macro_rules! public_types {
 
             /// The next message that no handler takes, on this connection or a later one. `None` once there can
             /// be no more. Cancelling loses nothing.
-            pub async fn receive(&self) -> Option<Message> {
-                self.0.receive().await
+            pub async fn recv(&self) -> Option<Message> {
+                self.0.recv().await
             }
 
             /// The totals so far.

@@ -43,7 +43,7 @@ impl Options {
     }
 
     /// Handles each of the application's PUSHes, after any acknowledgement. Without a handler, a client queues
-    /// them for `receive`, and others discard them.
+    /// them for `recv`, and others discard them.
     pub fn on_push<F>(mut self, handle: impl Fn(Connection, Message) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = ()> + Send + 'static,

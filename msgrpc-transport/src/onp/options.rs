@@ -45,7 +45,7 @@ impl Options {
     }
 
     /// Handles each of the application's messages, after its ACK. Handlers of one connection start in order
-    /// and run concurrently. Without one, a client queues messages for `receive`, and others discard them.
+    /// and run concurrently. Without one, a client queues messages for `recv`, and others discard them.
     pub fn on_message<F>(mut self, handle: impl Fn(Connection, Message) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = ()> + Send + 'static,

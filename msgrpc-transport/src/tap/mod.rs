@@ -48,7 +48,7 @@ impl Tap {
 
     /// The next thing heard. A lost connection is made again, so this is `None` only as the runtime stops.
     /// Cancelling loses nothing.
-    pub async fn next(&mut self) -> Option<Observed> {
+    pub async fn recv(&mut self) -> Option<Observed> {
         std::future::poll_fn(|cx| self.queue.poll(cx)).await
     }
 }

@@ -65,7 +65,7 @@ async fn each_message_has_its_type_and_flags() {
     };
     tokio::join!(asking, answering);
     assert_eq!(raw.ask_npc(Npc(Npc::PUSH, 2, 0, 7, b"\0\x01hot".into())).await, Npc::response(7, 0));
-    assert_eq!(client.receive().await.unwrap().data(), b"hot");
+    assert_eq!(client.recv().await.unwrap().data(), b"hot");
 }
 
 #[tokio::test(start_paused = true)]

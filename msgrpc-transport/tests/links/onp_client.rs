@@ -66,7 +66,7 @@ async fn data_that_precedes_a_pong_stays_queued() {
         raw.write([Onp::text(0, 1, "t", "x").bytes(), Onp::control(Onp::PONG).bytes()].concat()).await;
     });
     assert_eq!(round_trip, Ok(seconds(2)));
-    assert_eq!(client.receive().await.unwrap().value, "x".into());
+    assert_eq!(client.recv().await.unwrap().value, "x".into());
 }
 
 #[tokio::test(start_paused = true)]
@@ -75,8 +75,8 @@ async fn a_full_receive_queue_closes_the_connection_and_keeps_what_it_acknowledg
     assert_eq!(raw.ask_onp(Onp::text(1, 1, "t", "kept")).await, Onp::ack(0, 1));
     raw.write(Onp::text(1, 2, "t", "refused").bytes()).await;
     assert_eq!(raw.last_words(Onp::ERROR).await, "receive queue full");
-    assert_eq!(client.receive().await.unwrap().value, "kept".into());
-    assert_eq!(client.receive().await, None);
+    assert_eq!(client.recv().await.unwrap().value, "kept".into());
+    assert_eq!(client.recv().await, None);
 }
 
 #[tokio::test(start_paused = true)]

@@ -11,7 +11,7 @@ async fn a_connection_beyond_the_limit_is_told_so_and_gets_in_once_there_is_room
     let server = onp::Server::listen(endpoint).await.unwrap();
     let first = onp::Client::connect(server.url().unwrap()).await.unwrap();
     first.connection().await.unwrap().send("t", 1).await.unwrap();
-    soon(first.receive()).await.unwrap();
+    soon(first.recv()).await.unwrap();
 
     let mut turned_away =
         tokio::net::TcpStream::connect(&server.url().unwrap()["onp://".len()..]).await.unwrap();
@@ -24,7 +24,7 @@ async fn a_connection_beyond_the_limit_is_told_so_and_gets_in_once_there_is_room
         onp::Options::new().on_connect(|connection| async move { drop(connection.send("t", 2).await) });
     let second = onp::Client::connect(Endpoint::new(server.url().unwrap()).onp(asking)).await.unwrap();
     first.close().await;
-    assert_eq!(soon(second.receive()).await.unwrap().value, 2.into());
+    assert_eq!(soon(second.recv()).await.unwrap().value, 2.into());
 }
 
 #[tokio::test]
@@ -40,7 +40,7 @@ async fn a_client_connects_again_and_can_subscribe_each_time() {
         assert_eq!(soon(subscriptions.recv()).await, Some(Ok(npc::Status::OK)));
         assert_eq!(server.publish(1, &npc::Message::new(1, reading)), Ok(1));
         server.connections()[0].close().await;
-        assert_eq!(soon(client.receive()).await.unwrap().data(), reading.as_bytes());
+        assert_eq!(soon(client.recv()).await.unwrap().data(), reading.as_bytes());
     }
 }
 

@@ -10,7 +10,7 @@ use crate::mosquitto::Mosquitto;
 use crate::node::{Node, PATIENCE, caller, request, server, soon};
 
 async fn next(tap: &mut Tap) -> Observed {
-    soon(tap.next()).await.unwrap()
+    soon(tap.recv()).await.unwrap()
 }
 
 async fn frame(tap: &mut Tap) -> ObservedFrame {

@@ -62,9 +62,9 @@ impl<T, E> Call<T, E> {
     }
 
     /// The W3C trace context to carry. One that is not well formed is left out.
-    pub fn traceparent(self, traceparent: &str) -> Self {
+    pub fn traceparent(self, traceparent: impl AsRef<str>) -> Self {
         self.with(|plan| {
-            plan.request.traceparent = telemetry::well_formed(traceparent).unwrap_or_default().into()
+            plan.request.traceparent = telemetry::well_formed(traceparent.as_ref()).unwrap_or_default().into()
         })
     }
 

@@ -89,7 +89,7 @@ async fn a_forbidden_subscription_hears_nothing() {
         site.hmi.client::<PlantClient>(server).read_setpoint().await.unwrap();
     }
     let first = loop {
-        if let Observed::Frame(frame) = soon(tap.next()).await.unwrap() {
+        if let Observed::Frame(frame) = soon(tap.recv()).await.unwrap() {
             break frame;
         }
     };

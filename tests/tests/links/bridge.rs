@@ -178,7 +178,7 @@ async fn a_response_without_a_topic_goes_to_whoever_asked() {
     let device = npc::Client::connect(Endpoint::new(url).npc(answering)).await.unwrap();
     let hello = json!({"src": "pump", "kind": "event", "path": "msgrpc", "event": "online"});
     device.connection().await.unwrap().push(npc::Message::new(0xff02, hello.to_string())).await.unwrap();
-    soon(device.receive()).await.unwrap();
+    soon(device.recv()).await.unwrap();
 
     for caller in [calling("hmi"), calling("scada").replica_of("group")] {
         let caller =

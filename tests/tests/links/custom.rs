@@ -14,7 +14,7 @@ impl Carrier for Channel {
         self.0.send(envelope).await.map_err(io::Error::other)
     }
 
-    async fn receive(&self) -> io::Result<Option<Vec<u8>>> {
+    async fn recv(&self) -> io::Result<Option<Vec<u8>>> {
         Ok(self.1.lock().await.recv().await)
     }
 }

@@ -93,7 +93,7 @@ pub mod plain {
     }
 
     pub async fn receive(client: &onp::Client) -> Value {
-        match soon(client.receive()).await.unwrap().value {
+        match soon(client.recv()).await.unwrap().value {
             onp::Value::Json(text) => serde_json::from_str(&text).unwrap(),
             other => panic!("{other:?} is not JSON"),
         }

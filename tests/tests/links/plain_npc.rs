@@ -22,13 +22,13 @@ async fn an_event_is_pushed_as_its_id_and_json() {
         let valve: ValveClient = hmi.client("plant");
         assert_eq!(connection.subscribe(topic.clone()).await, Ok(Status::OK));
         valve.raise("hot".into(), 0).await.unwrap();
-        assert_eq!(soon(sensor.receive()).await.unwrap().payload(), Message::new(id, r#"["hot"]"#).payload());
+        assert_eq!(soon(sensor.recv()).await.unwrap().payload(), Message::new(id, r#"["hot"]"#).payload());
 
         assert_eq!(connection.unsubscribe(topic.clone()).await, Ok(Status::OK));
         valve.raise("unheard".into(), 0).await.unwrap();
         assert_eq!(connection.subscribe(topic).await, Ok(Status::OK));
         valve.raise("heard".into(), 0).await.unwrap();
-        assert_eq!(soon(sensor.receive()).await.unwrap().data(), br#"["heard"]"#);
+        assert_eq!(soon(sensor.recv()).await.unwrap().data(), br#"["heard"]"#);
     }
 }
 

@@ -60,7 +60,7 @@ impl Args {
     async fn show(&self, mut tap: Tap) -> Result {
         let (mut pairing, mut frames) = (Pairing::default(), 0);
         while Some(frames) != self.count
-            && let Some(observed) = tap.next().await
+            && let Some(observed) = tap.recv().await
         {
             // A queue that is never empty would otherwise keep Ctrl-C waiting.
             tokio::task::consume_budget().await;

@@ -48,8 +48,8 @@ impl RedisStoreBuilder {
 
     /// For `rediss://`: shows Redis the certificate chain and key in these PEM files.
     #[cfg(feature = "tls")]
-    pub fn client_certificate(mut self, chain: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
-        self.identity = Some((chain.into(), key.into()));
+    pub fn identity_files(mut self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        self.identity = Some((certificate.into(), key.into()));
         self
     }
 

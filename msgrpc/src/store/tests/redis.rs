@@ -183,7 +183,7 @@ async fn tls_trusts_only_the_named_authority() {
     let Some(redis) = Redis::start(&options).await else { return };
 
     let builder =
-        RedisStore::builder(format!("rediss://127.0.0.1:{port}")).client_certificate(&client, client_key);
+        RedisStore::builder(format!("rediss://127.0.0.1:{port}")).identity_files(&client, client_key);
     attempt(1).run(&builder.clone().ca_file(&server).connect().await.unwrap(), b"ok").await;
     let untrusted = builder.ca_file(&client).connect().await.unwrap_err().to_string();
     assert!(untrusted.contains("certificate"), "{untrusted}");
