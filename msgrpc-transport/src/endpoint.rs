@@ -1,15 +1,19 @@
 //! Where a peer connects or listens, and the choice of transport from the URL.
 
 use std::fmt;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::address::{Address, Credentials};
+use crate::sync::lock;
 use crate::transport::Transport;
 use crate::{SetupError, Tls, memory, mqtt, npc, onp};
 
 /// A URL with the settings that do not fit in it. A plain string converts into one.
 ///
 /// The schemes are `mqtt`, `mqtts`, `ws`, `wss`, `onp`, `onps`, `onp+serial`, `npc`, `npcs` and `memory`.
+/// Of the clones of an endpoint on [links of your own](crate::custom), only one can be started.
+#[derive(Clone)]
 #[must_use]
 pub struct Endpoint {
     place: Place,
@@ -18,9 +22,11 @@ pub struct Endpoint {
 
 type Factory = dyn FnOnce(Side, Settings) -> Result<Box<dyn Transport>, SetupError> + Send;
 
+#[derive(Clone)]
 enum Place {
     Url(String),
-    Custom(Box<Factory>),
+    /// Empty once a clone has taken it.
+    Custom(Arc<Mutex<Option<Box<Factory>>>>),
 }
 
 /// Whether a peer reaches out to an endpoint or waits there.
@@ -52,7 +58,10 @@ impl Endpoint {
     pub(crate) fn from_factory(
         factory: impl FnOnce(Side, Settings) -> Result<Box<dyn Transport>, SetupError> + Send + 'static,
     ) -> Self {
-        Self { place: Place::Custom(Box::new(factory)), settings: Settings::default() }
+        Self {
+            place: Place::Custom(Arc::new(Mutex::new(Some(Box::new(factory))))),
+            settings: Settings::default(),
+        }
     }
 
     /// The certificates to use. The scheme must be one with TLS.
@@ -118,6 +127,9 @@ impl Endpoint {
     #[doc(hidden)]
     pub fn into_transport(self, side: Side) -> Result<Box<dyn Transport>, SetupError> {
         if let Place::Custom(factory) = self.place {
+            let factory = lock(&factory).take().ok_or_else(|| {
+                SetupError::new("a clone of this endpoint has taken its streams or carriers: make another")
+            })?;
             return factory(side, self.settings);
         }
         let (address, settings) = self.into_parts()?;
