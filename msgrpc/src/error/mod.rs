@@ -13,11 +13,22 @@ pub use code::Code;
 pub use failure::Failure;
 
 use crate::codec::{self, CodecError, Value};
+use crate::store::StoreError;
 
 /// The result of a call, or of a method without an error type of its own.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failed call: a code, a message, and whether the method may have run.
+///
+/// Text and I/O errors convert into one. Any other error does through [`new`](Self::new):
+///
+/// ```
+/// fn read_level() -> msgrpc::Result<u32> {
+///     let text = std::fs::read_to_string("level")?;
+///     let line = text.lines().next().ok_or("the sensor gave no reading")?;
+///     line.parse().map_err(msgrpc::Error::new)
+/// }
+/// ```
 // It must never implement serde's traits: that is what tells it from a user's error type.
 #[derive(Clone)]
 pub struct Error(Box<Inner>);
@@ -151,6 +162,24 @@ impl std::error::Error for Error {}
 impl From<SetupError> for Error {
     fn from(error: SetupError) -> Self {
         Self::never_left(error)
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        Self::new(error)
+    }
+}
+
+impl From<&str> for Error {
+    fn from(message: &str) -> Self {
+        Self::new(message)
+    }
+}
+
+impl From<String> for Error {
+    fn from(message: String) -> Self {
+        Self::new(message)
     }
 }
 

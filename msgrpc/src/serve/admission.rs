@@ -28,9 +28,9 @@ pub(super) enum NoRoom {
     Stopping,
 }
 
-impl From<NoRoom> for Error {
-    fn from(reason: NoRoom) -> Self {
-        let message = match reason {
+impl NoRoom {
+    pub(super) fn refusal(self) -> Error {
+        let message = match self {
             NoRoom::Calls(limit) => {
                 format!("the server is at its limit of {limit} calls (`Limits::calls_in_flight`)")
             }
@@ -42,7 +42,7 @@ impl From<NoRoom> for Error {
             }
             NoRoom::Stopping => "the server is stopping".to_owned(),
         };
-        Self::not_run(Code::Busy, message)
+        Error::not_run(Code::Busy, message)
     }
 }
 

@@ -84,7 +84,7 @@ async fn look_up_or_queue(attempt: &mut Attempt<'_>, claim: &Claim) -> Result<Op
         ));
     }
     if let Some(no_room) = attempt.no_room {
-        return Err(turned_away(cx, no_room.into()));
+        return Err(turned_away(cx, no_room.refusal()));
     }
     loop {
         let late = tokio::select! {

@@ -44,7 +44,7 @@ pub(crate) fn accept(node: Arc<Node>, inbound: Inbound) {
             start(serve(cx, permit, place), is_only_thread);
         }
         Err(no_room) => {
-            let refusal = if is_command { turned_away(&cx, no_room.into()) } else { no_room.into() };
+            let refusal = if is_command { turned_away(&cx, no_room.refusal()) } else { no_room.refusal() };
             measure(&cx, &Span::none(), &cx.responder().end(Err(refusal)));
         }
     }
@@ -194,7 +194,7 @@ impl Attempt<'_> {
             return Err(out_of_time());
         }
         if node.lifecycle.has_reached(Phase::Stopped) || !responder.begin() {
-            return Err(NoRoom::Stopping.into());
+            return Err(NoRoom::Stopping.refusal());
         }
         let work = AssertUnwindSafe(&mut self.work).catch_unwind();
         let outcome = if self.method.deferred {

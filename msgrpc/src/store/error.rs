@@ -1,7 +1,7 @@
 use std::fmt;
 
 /// A store could not be opened, or could not say whether an operation took effect.
-#[derive(Clone, Debug)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct StoreError(Box<str>);
 
 impl StoreError {
@@ -12,6 +12,13 @@ impl StoreError {
 }
 
 impl fmt::Display for StoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+// An error returned from `main` is shown with Debug, so that is the message too.
+impl fmt::Debug for StoreError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
