@@ -4,7 +4,7 @@ use smol_str::SmolStr;
 
 use crate::peer::{Handle, Node};
 use crate::serve::within_patience;
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// The owner generation of one exposed service, kept in the peer's [store](crate::store).
 ///
@@ -51,11 +51,17 @@ impl Owner {
 
     fn instance<'a>(&self, node: &'a Node, new_generation: Option<&str>) -> Result<&'a str> {
         if new_generation == Some("") {
-            return Err(Error::new("an owner generation cannot be empty, since an empty fence is no fence"));
+            let message = "an owner generation cannot be empty, since an empty fence is no fence";
+            return Err(Error::not_run(Code::InvalidParams, message).unsent());
         }
-        let exposed = node.services.get(&self.path);
-        Ok(&exposed
-            .ok_or_else(|| Error::new(format!("this peer exposes nothing at {:?}", self.path)))?
-            .store_name)
+        let Some(exposed) = node.services.get(&self.path) else {
+            let message = format!(
+                "this peer exposes nothing at {:?}: give the path of one of its own services, \
+                 such as its client's `PATH`",
+                self.path
+            );
+            return Err(Error::not_run(Code::ClassNotFound, message).unsent());
+        };
+        Ok(&exposed.store_name)
     }
 }

@@ -45,7 +45,7 @@ impl Session {
             }
             Code::Timeout => self
                 .rejected_answer(server)
-                .or_else(|| self.absence(server))
+                .or_else(|| self.absence(server).map(|absence| self.unless_replicas(&absence, server)))
                 .or_else(|| Some(self.silence(server))),
             // NPC must answer even a frame that it drops.
             Code::UnknownOutcome if failure.message().contains("empty RESPONSE") => {
@@ -79,12 +79,23 @@ impl Session {
         }
     }
 
-    fn silence(&self, server: &str) -> String {
-        let requirement = if self.signs {
+    fn unless_replicas(&self, absence: &str, server: &str) -> String {
+        format!(
+            "{absence}. Replicas are never listed, so {server} may still be there; {}",
+            self.requirement()
+        )
+    }
+
+    fn requirement(&self) -> String {
+        if self.signs {
             format!("it must also trust this key under the name {}", self.peer.name())
         } else {
             "if it requires signatures, add --key".to_owned()
-        };
+        }
+    }
+
+    fn silence(&self, server: &str) -> String {
+        let requirement = self.requirement();
         match self.far_end {
             FarEnd::Peer if self.has_certificate => format!(
                 "check that {} is a name in --tls-cert (--name sets it), \

@@ -248,6 +248,12 @@ impl PeerBuilder {
             return Err(SetupError::new("the interval of `resubscribe_every` cannot be zero"));
         }
         let serves = !self.instances.is_empty();
+        if serves && replica.is_some() && self.store.is_none() {
+            tracing::warn!(
+                peer = self.name,
+                "this replica has no `store`, so a retry that reaches another replica runs the command again"
+            );
+        }
         let config = HostConfig {
             identity: Identity::new(&self.name, self.prefix.as_deref(), replica)?,
             serves,

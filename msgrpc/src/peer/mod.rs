@@ -56,7 +56,7 @@ impl Peer {
         Stub::new(self.node.handle.clone(), target, Inherited::default())
     }
 
-    /// The owner generation of the service that this peer exposes at `path`.
+    /// The owner generation of the service that this peer exposes at `path`, by default its [`Client::PATH`].
     pub fn owner(&self, path: &str) -> Owner {
         Owner::new(self.node.handle.clone(), path)
     }
@@ -80,11 +80,16 @@ impl Peer {
         watch::peers(&self.node)
     }
 
-    /// Waits until `peer` is online, for at most `patience`.
+    /// Waits until `peer` is online, for at most `patience`. Replicas never are: call them with a
+    /// [`Retry`](crate::Retry) instead.
     pub async fn wait_for(&self, peer: &str, patience: Duration) -> Result<()> {
         self.node.ask_for_names();
         let waited = timeout(patience, self.node.router.until(|router| router.is_online(peer))).await;
-        waited.map_err(|_| Error::never_left(format_args!("{peer} did not come online within {patience:?}")))
+        waited.map_err(|_| {
+            Error::never_left(format_args!(
+                "{peer} did not come online within {patience:?} (replicas never do)"
+            ))
+        })
     }
 
     /// The state of each connection that this peer makes.

@@ -94,6 +94,8 @@ async fn of_several_that_replace_one_owner_exactly_one_wins() {
 #[tokio::test(start_paused = true)]
 async fn an_owner_that_no_fence_could_name_is_an_error() {
     let rig = start().await;
-    assert!(rig.server.owner("plant").set("").await.unwrap_err().message().contains("empty"));
-    assert!(rig.server.owner("plnat").set("e-1").await.unwrap_err().message().contains("plnat"));
+    for (path, generation, named) in [("plant", "", "empty"), ("plnat", "e-1", "plnat")] {
+        let refusal = rig.server.owner(path).set(generation).await.unwrap_err();
+        assert!(refusal.message().contains(named) && !refusal.may_have_run(), "{refusal:?}");
+    }
 }
