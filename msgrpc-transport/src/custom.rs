@@ -21,6 +21,7 @@ use crate::link::Link;
 const SEND_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(30);
 
 /// Reliable, ordered byte streams: a Unix socket, a pipe, a tunnel, a radio modem.
+#[must_use]
 pub struct Streams(Source<Wire>);
 
 impl Streams {

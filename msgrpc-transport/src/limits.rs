@@ -3,6 +3,12 @@
 const MIB: usize = 1024 * 1024;
 
 /// Bounds on a peer's memory. Start from the defaults and change what you need; a refusal names its limit.
+///
+/// ```
+/// # use msgrpc_transport::Limits;
+/// let mut limits = Limits::default();
+/// limits.calls_in_flight = 64;
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {

@@ -50,6 +50,13 @@
 //! | `sqlite`, `redis` | The durable [stores](store) |
 //! | `embedded-broker` | A broker on loopback, for demos and tests |
 //! | `metrics` | Counters and histograms, through the `metrics` crate |
+//!
+//! Features only add items. Two of them also touch what a program shares with msgrpc:
+//!
+//! - `tls` switches on the `ring` provider of rustls. A program that also uses rustls with `aws-lc-rs` then has two,
+//!   and must choose one with `CryptoProvider::install_default` before its own first use of rustls.
+//! - `sqlite` links a bundled SQLite. Cargo allows one `libsqlite3-sys` in a program, so other users of it must
+//!   accept the same version.
 
 #[doc(hidden)]
 #[path = "generated.rs"]

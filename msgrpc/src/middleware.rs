@@ -2,7 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::pin::{Pin, pin};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -28,6 +28,16 @@ pub trait Middleware: Send + Sync + 'static {
     fn call(&self, call: &OutgoingCall, next: Next<'_>) -> impl Future<Output = Result<()>> + Send {
         let _ = call;
         next.run()
+    }
+}
+
+impl<M: Middleware> Middleware for Arc<M> {
+    fn serve(&self, request: &Context, next: Next<'_>) -> impl Future<Output = Result<()>> + Send {
+        M::serve(self, request, next)
+    }
+
+    fn call(&self, call: &OutgoingCall, next: Next<'_>) -> impl Future<Output = Result<()>> + Send {
+        M::call(self, call, next)
     }
 }
 

@@ -62,7 +62,8 @@ async fn silence_is_told_from_absence() {
     let site = Site::start().await;
     let phrases = ["Timeout: ", "may have run", "--idempotency-key", "longer --timeout"];
     site.run("call plantServer plant.hang --timeout 2s").failure(1, &phrases);
-    site.run("call plantSever plant.hang --timeout 2s").failure(1, &["not list plantSever", "msgrpc peers"]);
+    site.run("call plantSever plant.hang --timeout 2s")
+        .failure(1, &["not list plantSever", "msgrpc peers", "add --key"]);
 }
 
 #[test]

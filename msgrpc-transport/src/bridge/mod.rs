@@ -32,6 +32,7 @@ use crate::{Endpoint, Limits, SetupError, Tls};
 const GOODBYE: Duration = Duration::from_secs(5);
 
 /// A running bridge. Dropping it ends every connection at once, and the broker then publishes the devices' wills.
+#[must_use = "a bridge stops when it is dropped"]
 pub struct Bridge {
     switchboard: Arc<Switchboard>,
     listeners: Vec<Box<dyn Running>>,

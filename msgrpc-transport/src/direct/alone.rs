@@ -121,6 +121,7 @@ macro_rules! public_types {
         #[doc = concat!("A client of ", $name, " alone, without a peer. It connects again whenever its connection is lost.")]
         ///
         /// Dropping it ends the connection at once; [`close`](Self::close) first writes what is queued.
+        #[must_use = "a client disconnects when it is dropped"]
         pub struct Client($crate::direct::Client<$protocol>);
 
         impl Client {
@@ -159,6 +160,7 @@ macro_rules! public_types {
         #[doc = concat!("A server of ", $name, " alone, without a peer. Its handlers go in its [`Options`].")]
         ///
         /// Dropping it ends every connection at once; [`close`](Self::close) first writes what is queued.
+        #[must_use = "a server stops when it is dropped"]
         pub struct Server($crate::direct::Server<$protocol>);
 
         impl Server {

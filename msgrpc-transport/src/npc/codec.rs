@@ -146,6 +146,7 @@ pub(super) fn inflate(
 }
 
 /// Entry points for fuzz targets.
+#[doc(hidden)]
 pub mod fuzzing {
     use super::{HEADER_BYTES, Header, inflate, write};
     use crate::direct::read_however_cut;

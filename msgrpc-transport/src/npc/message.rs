@@ -61,7 +61,7 @@ impl Message {
     }
 
     /// The whole payload, inflated if it travelled compressed.
-    pub fn payload(&self) -> &Bytes {
+    pub fn payload(&self) -> &[u8] {
         &self.payload
     }
 }

@@ -144,6 +144,7 @@ fn crc(bytes: &[u8]) -> u32 {
 }
 
 /// Entry points for fuzz targets.
+#[doc(hidden)]
 pub mod fuzzing {
     use super::{HEADER_BYTES, Header, Kind, LARGEST_PAYLOAD, Value, write};
     use crate::direct::read_however_cut;

@@ -19,7 +19,7 @@ pub(super) const NULL: u8 = 6;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Value {
-    /// BYTES.
+    /// BYTES, in the type of the `bytes` crate. `into()` makes one from a `Vec<u8>` or a `msgrpc::Bytes`.
     Bytes(Bytes),
     /// UTF8.
     Text(String),

@@ -27,6 +27,7 @@ use crate::{Endpoint, KeyLookup, SetupError};
 ///
 /// While it listens, the broker counts it as a subscriber, so a call to an absent peer ends at its timeout
 /// rather than at once.
+#[must_use = "a tap stops when it is dropped"]
 pub struct Tap {
     queue: queue::Reader,
     _task: OwnedTask,

@@ -55,7 +55,7 @@ async fn the_first_failure_is_reported_unless_the_client_is_to_keep_trying() {
 
     let patient = onp::Client::connect(Endpoint::new(&url).retry_for(PATIENCE));
     let (client, _listener) = tokio::join!(biased; patient, async { socket.listen(1).unwrap() });
-    client.unwrap();
+    drop(client.unwrap());
     assert!(onp::Server::listen(&url).await.unwrap_err().to_string().contains("a port that is free"));
 }
 

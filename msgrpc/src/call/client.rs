@@ -18,6 +18,8 @@ use crate::returns::Returns;
 use crate::serve::Method;
 
 /// A typed client. `#[service]` implements it for `...Client`; get one from [`Peer::client`](crate::Peer::client).
+///
+/// It is not for implementing by hand: its hidden items may change in any release.
 pub trait Client: Sized {
     /// Where the service is exposed by default.
     const PATH: &'static str;

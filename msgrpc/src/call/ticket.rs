@@ -15,6 +15,7 @@ use crate::codec::Wire;
 ///
 /// Progress may be ignored or read slowly: the oldest reports make way, and the outcome is kept. Dropping the
 /// ticket does not stop the method.
+#[must_use = "the method has only been accepted: await `outcome()` to learn how it ends"]
 pub struct Ticket<P, T, E = Error> {
     pending: Pending,
     error_for_caller: fn(Error) -> E,

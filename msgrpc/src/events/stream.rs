@@ -103,6 +103,7 @@ impl<T: 'static> Future for Subscribe<T> {
 ///
 /// It outlives reconnects and server restarts, and ends only when its own peer stops. Dropping the last stream
 /// of an event unsubscribes.
+#[must_use = "dropping the stream unsubscribes"]
 pub struct Events<T> {
     listener: Listener,
     decode: Decode<T>,

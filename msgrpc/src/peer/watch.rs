@@ -66,6 +66,7 @@ impl Connection {
 /// A [`Stream`] of the present state and then its changes, which ends when the peer stops.
 ///
 /// A slow reader gets the difference from what it last saw, so nothing piles up.
+#[must_use = "a stream yields nothing unless it is read"]
 pub struct Watch<T>(BoxStream<'static, T>);
 
 impl<T: Send + 'static> Watch<T> {

@@ -15,6 +15,8 @@ use crate::returns::Returns;
 use crate::{Client, Result};
 
 /// A service that a peer can [expose](crate::PeerBuilder::expose). `#[service]` implements it for `...Server`.
+///
+/// It is not for implementing by hand: its hidden items may change in any release.
 pub trait Server {
     #[doc(hidden)]
     fn into_instance(self) -> Instance;

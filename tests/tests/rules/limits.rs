@@ -62,5 +62,5 @@ async fn subscriptions_are_bounded_and_give_their_room_back() {
     assert_names(rig.plant.alarm().await, "subscriptions");
     rig.script.hang_up();
     settle().await;
-    rig.plant.alarm().await.unwrap();
+    drop(rig.plant.alarm().await.unwrap());
 }

@@ -32,7 +32,7 @@ async fn a_line_holds_up_only_the_serial_methods_of_its_own_instance() {
     rig.hold_the_line().await;
     let waiting = begin(rig.plant.write_setpoint(1)).await;
     rig.plant.caller().await.unwrap();
-    rig.plant.alarm().await.unwrap();
+    drop(rig.plant.alarm().await.unwrap());
     rig.hmi.client::<PlantClient>(Target::new("plant").path("spare")).write_setpoint(2).await.unwrap();
     assert_eq!(rig.boiler.journal(), ["hold"]);
     rig.boiler.open_gate();
