@@ -6,6 +6,9 @@ use syn::{Error, Lifetime, Path, Type, TypeParamBound};
 
 /// Refuses the first part of `ty` that is borrowed or that names no single type.
 pub fn check_owned(ty: &Type) -> syn::Result<()> {
+    if is_unsized(ty) {
+        return Err(Error::new_spanned(ty, "a type without a size cannot travel; write `String` or a `Vec`"));
+    }
     let mut search = Search(None);
     search.visit_type(ty);
     search.0.map_or(Ok(()), Err)
@@ -25,12 +28,18 @@ pub fn is_named(ty: &Type, name: &str) -> bool {
     matches!(bare(ty), Type::Path(ty) if ty.path.segments.last().is_some_and(|last| last.ident == name))
 }
 
+pub fn is_unsized(ty: &Type) -> bool {
+    is_named(ty, "str") || matches!(bare(ty), Type::Slice(_))
+}
+
 /// Whether `ty` is written `impl Future`.
 pub fn is_future(ty: &Type) -> bool {
-    let Type::ImplTrait(ty) = bare(ty) else { return false };
-    ty.bounds.iter().any(|bound| {
-        matches!(bound, TypeParamBound::Trait(bound) if bound.path.segments.last().is_some_and(|last| last.ident == "Future"))
-    })
+    matches!(bare(ty), Type::ImplTrait(ty) if ty.bounds.iter().any(|bound| is_trait(bound, "Future")))
+}
+
+fn is_trait(bound: &TypeParamBound, name: &str) -> bool {
+    let TypeParamBound::Trait(bound) = bound else { return false };
+    bound.path.segments.last().is_some_and(|last| last.ident == name)
 }
 
 struct Search(Option<Error>);
@@ -57,6 +66,12 @@ impl Visit<'_> for Search {
                 self.refuse(ty, &format!("a reference cannot travel; {advice}"));
             }
             Type::ImplTrait(_) => self.refuse(ty, "`impl Trait` cannot travel; write a concrete type"),
+            Type::TraitObject(object) if object.bounds.iter().any(|bound| is_trait(bound, "Error")) => {
+                self.refuse(
+                    ty,
+                    "callers cannot decode a `dyn Error`; return `msgrpc::Error` or a type of your own",
+                );
+            }
             _ => visit::visit_type(self, ty),
         }
     }

@@ -52,8 +52,8 @@ pub fn render(service: &Service<'_>) -> TokenStream {
 
         #lints
         impl ::core::fmt::Debug for #server {
-            fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-                f.debug_struct(::core::stringify!(#server)).finish_non_exhaustive()
+            fn fmt(&self, __formatter: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                __formatter.debug_struct(::core::stringify!(#server)).finish_non_exhaustive()
             }
         }
     }

@@ -9,6 +9,7 @@ use syn::{FnArg, TraitItem, parse_quote};
 
 use crate::attributes::is_ours;
 use crate::model::Service;
+use crate::types::is_unsized;
 
 pub fn render(service: &Service<'_>, errors: syn::Error) -> TokenStream {
     // As an array's length or a body, an error silences every use of the item. The compiler prints identical
@@ -27,6 +28,9 @@ pub fn render(service: &Service<'_>, errors: syn::Error) -> TokenStream {
         for input in &mut function.sig.inputs {
             if let FnArg::Typed(input) = input {
                 input.attrs.retain(|attribute| !is_ours(attribute));
+                if is_unsized(&input.ty) {
+                    *input.ty = parse_quote!([(); #poison]);
+                }
             }
         }
         function.sig.constness = None;

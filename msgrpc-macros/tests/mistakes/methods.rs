@@ -19,6 +19,8 @@ trait Plant {
     async fn binary(&self, data: &[u8]) -> Result<()>;
     async fn borrowed_result(&self) -> Result<&str>;
     async fn opaque(&self, text: impl Into<String>) -> Result<()>;
+    async fn without_size(&self, text: str) -> Result<()>;
+    async fn boxed_error(&self) -> Result<(), Box<dyn std::error::Error>>;
     async fn itself(&self) -> Result<Box<Self>>;
 
     async fn unmarked_context(&self, cx: &Context) -> Result<()>;

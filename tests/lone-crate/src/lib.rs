@@ -94,6 +94,7 @@ mod shadowed {
     struct None;
     struct Box;
     struct Arc;
+    struct f;
     struct str;
     struct bool;
     trait Send {}
