@@ -4,12 +4,24 @@ use std::fmt;
 
 /// Something could not be set up: a URL, a key file, a connection. The message says what to do.
 #[derive(Clone, PartialEq, Eq)]
-pub struct SetupError(Box<str>);
+pub struct SetupError {
+    message: Box<str>,
+    is_connection_failure: bool,
+}
 
 impl SetupError {
     #[doc(hidden)]
     pub fn new(message: impl fmt::Display) -> Self {
-        Self(message.to_string().into())
+        Self { message: message.to_string().into(), is_connection_failure: false }
+    }
+
+    pub(crate) fn connection(message: impl fmt::Display) -> Self {
+        Self { is_connection_failure: true, ..Self::new(message) }
+    }
+
+    /// Whether a connection or a port was tried and failed, rather than a setting being wrong in itself.
+    pub fn is_connection_failure(&self) -> bool {
+        self.is_connection_failure
     }
 
     #[allow(dead_code, reason = "a build with every feature has none missing")]
@@ -20,14 +32,14 @@ impl SetupError {
 
 impl fmt::Display for SetupError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.message)
     }
 }
 
 // An error returned from `main` is shown with Debug, so that is the message too.
 impl fmt::Debug for SetupError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.message)
     }
 }
 

@@ -7,7 +7,7 @@ use msgrpc::tap::Observed;
 use tokio::time::timeout;
 
 use crate::error::{Error, Result};
-use crate::network::{FarEnd, Network, Stay};
+use crate::network::{FarEnd, Network};
 use crate::{output, words};
 
 const EXAMPLES: &str = "\
@@ -28,14 +28,6 @@ pub struct Args {
     #[command(flatten)]
     network: Network,
 }
-
-/// A listener tells its name only to a peer that serves something, however little.
-#[msgrpc::service(name = "cli")]
-trait Greeter {}
-
-struct Visitor;
-
-impl Greeter for Visitor {}
 
 impl Args {
     pub async fn run(self) -> Result {
@@ -74,8 +66,7 @@ impl Args {
     }
 
     async fn far_end(&self) -> Result<Vec<String>> {
-        let greeter = GreeterServer::new(Visitor);
-        let session = self.network.join_with(Stay::OneCall, |builder| builder.expose(greeter)).await?;
+        let session = self.network.join().await?;
         let _ = timeout(self.timeout, session.peer().watch_peers().recv()).await;
         let names = session.peer().peers();
         session.leave().await;

@@ -40,7 +40,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result {
-        let session = self.network.join_with(Stay::Subscribed, |builder| builder).await?;
+        let session = self.network.join_for(Stay::Subscribed).await?;
         let ended = Interrupt::catch()?.unless_raised(self.watch(&session)).await;
         session.leave().await;
         ended.unwrap_or(Ok(()))

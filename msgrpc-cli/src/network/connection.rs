@@ -14,8 +14,7 @@ use crate::{output, secrets};
 const PASSWORD_VARIABLE: &str = "MSGRPC_PASSWORD";
 const BROKER_SCHEMES: [&str; 4] = ["mqtt", "mqtts", "ws", "wss"];
 const DIRECT_SCHEMES: [&str; 5] = ["onp", "onps", "onp+serial", "npc", "npcs"];
-/// How the library's messages begin when the settings were sound. A `SetupError` is only its message.
-const NETWORK_FAILURES: [&str; 4] = [BROKER_FAILURE, "cannot connect to", "cannot listen on", "cannot open"];
+/// How the library's message begins when it was the broker that failed, and not a listener.
 const BROKER_FAILURE: &str = "could not connect to";
 
 // No `Debug`: the URL may hold a password.
@@ -124,7 +123,7 @@ impl Connection {
     /// Tells a connection that failed from settings that were wrong before one was tried.
     pub fn failed_to_start(&self, cause: SetupError) -> Error {
         let message = cause.to_string();
-        if !NETWORK_FAILURES.iter().any(|start| message.starts_with(start)) {
+        if !cause.is_connection_failure() {
             return Error::usage(message);
         }
         let error = Error::from(msgrpc::Error::from(cause));

@@ -6,7 +6,7 @@ mod session;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use msgrpc::{KeyRing, Peer, PeerBuilder, SigningKey, mqtt};
+use msgrpc::{KeyRing, Peer, SigningKey, mqtt};
 
 pub use connection::{Connection, FarEnd};
 pub use session::Session;
@@ -44,14 +44,10 @@ pub enum Stay {
 
 impl Network {
     pub async fn join(&self) -> Result<Session> {
-        self.join_with(Stay::OneCall, |builder| builder).await
+        self.join_for(Stay::OneCall).await
     }
 
-    pub async fn join_with(
-        &self,
-        stay: Stay,
-        adjust: impl FnOnce(PeerBuilder) -> PeerBuilder,
-    ) -> Result<Session> {
+    pub async fn join_for(&self, stay: Stay) -> Result<Session> {
         let (far_end, mut endpoint) = (self.connection.far_end()?, self.connection.endpoint()?);
         let key = self.key.as_deref().map(signing_key).transpose()?;
         let trusted = self.trust.as_deref().map(trusted_keys).transpose()?;
@@ -80,7 +76,7 @@ impl Network {
         if let Some(trusted) = &trusted {
             builder = builder.trust(trusted.clone());
         }
-        let peer = adjust(builder).start().await.map_err(|cause| self.connection.failed_to_start(cause))?;
+        let peer = builder.start().await.map_err(|cause| self.connection.failed_to_start(cause))?;
         let has_certificate = self.connection.has_certificate();
         Ok(Session { peer, far_end, signs: self.key.is_some(), has_certificate, trusted })
     }

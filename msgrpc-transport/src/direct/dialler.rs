@@ -71,7 +71,7 @@ impl<S: Service> Dialler<S> {
                         "Check the address and that the far end has started; code can wait for it with `retry_for`"
                     }
                 };
-                return Err(SetupError::new(format!(
+                return Err(SetupError::connection(format!(
                     "cannot connect to {}: {error}. {advice}",
                     self.source.label
                 )));

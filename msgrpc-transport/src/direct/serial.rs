@@ -29,7 +29,9 @@ pub(super) fn source(address: &Address, side: Side) -> Result<Source<Wire>, Setu
         Ok(Wire { stream: Box::new(Undrained(line)), baud: Some(baud) })
     };
     let mut first = (side == Side::Listen).then(&open).transpose().map_err(|error| {
-        SetupError::new(format!("cannot open {address}: {error}. Check the port's name and its permissions"))
+        SetupError::connection(format!(
+            "cannot open {address}: {error}. Check the port's name and its permissions"
+        ))
     })?;
     let next = move || Some(future::ready(first.take().map_or_else(&open, Ok)));
     Ok(Source { is_url: true, is_exclusive: true, ..Source::from_fn(&address.to_string(), next) })

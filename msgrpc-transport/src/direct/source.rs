@@ -117,7 +117,7 @@ async fn listening(
 ) -> Result<Source<Wire>, SetupError> {
     let bound = TcpListener::bind((address.host.as_str(), port)).await;
     let (local, listener) = bound.and_then(|it| Ok((it.local_addr()?, Arc::new(it)))).map_err(|error| {
-        SetupError::new(format!(
+        SetupError::connection(format!(
             "cannot listen on {address}: {error}. Use an address of this machine, and a port that is free"
         ))
     })?;

@@ -68,7 +68,7 @@ impl Broker {
     }
 
     pub(crate) fn unreachable(&self, cause: &str) -> SetupError {
-        SetupError::new(format!("could not connect to {}: {cause}", self.address))
+        SetupError::connection(format!("could not connect to {}: {cause}", self.address))
     }
 
     pub(super) fn is_websocket(&self) -> bool {
