@@ -13,6 +13,7 @@ mod error;
 mod fingerprint;
 pub mod fuzzing;
 mod json;
+mod number_text;
 mod scalar;
 mod shared;
 #[cfg(test)]

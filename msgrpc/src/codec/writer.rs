@@ -6,7 +6,7 @@ use std::mem;
 use msgrpc_transport::msgpack::Token;
 use rmp::encode;
 
-use super::CodecError;
+use super::{CodecError, number_text};
 
 /// A buffer up to this size is kept for the thread's next value.
 const LARGEST_SPARE: usize = 8 << 10;
@@ -55,7 +55,17 @@ impl Writer {
 
     #[inline]
     pub(super) fn close(&mut self, open: Open) -> Result<(), CodecError> {
-        if open.count == open.announced { Ok(()) } else { self.correct(open) }
+        let start = open.header.start;
+        if open.count != open.announced {
+            self.correct(open)?;
+        }
+        if number_text::IS_IN_USE
+            && let Some(number) = number_text::number_in(&self.out[start..])?
+        {
+            self.out.truncate(start);
+            return self.token(number);
+        }
+        Ok(())
     }
 
     fn correct(&mut self, open: Open) -> Result<(), CodecError> {

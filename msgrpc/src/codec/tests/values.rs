@@ -54,3 +54,11 @@ fn schemas_describe_the_json_form() {
     assert_eq!(generator.subschema_for::<Bytes>().get("contentEncoding").unwrap(), "base64");
     assert_eq!(generator.subschema_for::<Value>().as_bool(), Some(true));
 }
+
+/// It must also hold with `--features serde_json/arbitrary_precision`.
+#[test]
+fn serde_jsons_numbers_travel_as_numbers() {
+    let numbers = serde_json::json!([7, -7, 0.5]);
+    assert_eq!(encode(&numbers).unwrap(), packed("93 07 f9 cb3fe0000000000000"));
+    round_trips(numbers);
+}

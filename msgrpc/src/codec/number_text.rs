@@ -1,0 +1,29 @@
+//! Numbers under `serde_json`'s `arbitrary_precision` feature, which any crate in a program can switch on for all.
+//!
+//! Fractions that it parses, and every `serde_json::Number`, then pass through serde as a map with one reserved key.
+
+use msgrpc_transport::msgpack::{Reader, Token};
+
+use super::CodecError;
+
+/// With the feature, a `Number` owns its text.
+pub(super) const IS_IN_USE: bool = std::mem::needs_drop::<serde_json::Number>();
+
+const KEY: &str = "$serde_json::private::Number";
+
+/// The number that a MsgPack value stands for, if it is such a map.
+pub(super) fn number_in(value: &[u8]) -> Result<Option<Token<'static>>, CodecError> {
+    let mut reader = Reader::new(value);
+    let (Ok(Token::Map(1)), Ok(Token::Str(KEY)), Ok(Token::Str(text))) =
+        (reader.token(), reader.token(), reader.token())
+    else {
+        return Ok(None);
+    };
+    let integer = text.parse().map(Token::Uint).or_else(|_| text.parse::<i64>().map(Token::from));
+    let float = || text.parse().ok().filter(|float: &f64| float.is_finite()).map(Token::F64);
+    integer
+        .ok()
+        .or_else(float)
+        .map(Some)
+        .ok_or_else(|| CodecError::new("not valid JSON: number out of range"))
+}
