@@ -5,6 +5,7 @@
 mod conditions;
 mod contract_file;
 mod names;
+mod payloads;
 mod traits;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
