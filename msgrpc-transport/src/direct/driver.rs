@@ -17,14 +17,14 @@ use super::watchdog::Watchdog;
 use super::{Ending, Handle, Protocol, Rpc, Stop, Turn, Wire, rpc};
 use crate::endpoint::Side;
 use crate::frame::{Frame, Kind};
-use crate::link::Outbound;
+use crate::link::{BATCH_BYTES, Outbound};
 use crate::scheduling::go_to_the_back;
 
 const FRAMES_PER_WRITE: usize = 128;
 /// Calls in flight travel in several batches, so that both ends work at once rather than by turns.
-const FRAMES_PER_TURN: u64 = 32;
+const FRAMES_PER_TURN: u64 = 20;
 /// After this much, written or read, the connection lets others have a turn.
-const BYTES_PER_TURN: usize = 128 * 1024;
+const BYTES_PER_TURN: usize = BATCH_BYTES;
 /// Reading pauses while this many bytes of ACKs, PONGs and refusals wait for a far end that does not read.
 const MOST_REPLY_BYTES: usize = 256 * 1024;
 /// The time for last words. Closing over unread bytes would reset the connection, and could destroy them.

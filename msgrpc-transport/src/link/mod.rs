@@ -24,8 +24,9 @@ use crate::scheduling::wake_for_any_worker;
 use crate::signing::SigningKey;
 use crate::sync::lock;
 
-/// One write holds about this much, so that later frames keep their deadline checks ahead of them.
-const BATCH_BYTES: usize = 128 * 1024;
+/// One write holds about this much, so that later frames keep their deadline checks ahead of them. With the frame
+/// that passes it, a batch usually still fits the processor's cache and two of the kernel's 64 KiB segments.
+pub(crate) const BATCH_BYTES: usize = 112 * 1024;
 /// With slow signatures a batch is short, so that the far end has work while the next is signed.
 const SLOWLY_SIGNED_BATCH: usize = 16;
 

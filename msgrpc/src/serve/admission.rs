@@ -152,7 +152,11 @@ impl Admission {
 }
 
 fn weight_of(frame: &Frame) -> usize {
-    let values = frame.encoding().map_or(0, |encoding| codec::count_values(frame.payload(), encoding));
+    let values = match frame.payload().len() {
+        // No value is shorter than a byte, and so few are not worth counting.
+        short @ ..=16 => short,
+        _ => frame.encoding().map_or(0, |encoding| codec::count_values(frame.payload(), encoding)),
+    };
     frame.weight().saturating_add(values.saturating_mul(BYTES_PER_VALUE))
 }
 
