@@ -11,6 +11,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use super::buffers::{Input, Output};
+use super::busy_poll::BusyPoll;
 use super::held::Held;
 use super::tuning::limits;
 use super::watchdog::Watchdog;
@@ -18,7 +19,7 @@ use super::{Ending, Handle, Protocol, Rpc, Stop, Turn, Wire, rpc};
 use crate::endpoint::Side;
 use crate::frame::{Frame, Kind};
 use crate::link::{BATCH_BYTES, Outbound};
-use crate::scheduling::go_to_the_back;
+use crate::scheduling::{CORES, go_to_the_back, wake_after_a_look_at_the_sockets};
 
 const FRAMES_PER_WRITE: usize = 128;
 /// Calls in flight travel in several batches, so that both ends work at once rather than by turns.
@@ -51,6 +52,7 @@ pub(super) struct Driver<P: Protocol> {
     leaving: Held,
     departures: Vec<Outbound>,
     commands: Vec<P::Command>,
+    busy_poll: BusyPoll,
     watchdog: Watchdog,
     tick: Pin<Box<Sleep>>,
     /// `None` once it has been asked for.
@@ -65,11 +67,14 @@ impl<P: Protocol> Driver<P> {
         // A relay must notice a dead device, whose name would otherwise stay taken.
         let relays = rpc.as_ref().is_some_and(|rpc| rpc.host().config().relays);
         let pings = handle.station.side == Side::Connect || relays || wire.baud.is_some();
+        // On a lone core, polling would only keep a neighbour from answering.
+        let may_poll = wire.baud.is_none() && *CORES > 1;
         let host = rpc.as_ref().map(|rpc| &**rpc.host());
         Self {
             arriving: Held::new(Arc::clone(&handle.station.arriving_bytes)),
             most_arriving: limits(host).arriving_bytes,
             leaving: Held::new(host.map(|host| Arc::clone(&host.queued_bytes)).unwrap_or_default()),
+            busy_poll: BusyPoll::new(if may_poll { handle.tuning().busy_poll } else { Duration::ZERO }),
             watchdog: Watchdog::new(handle.tuning(), pings, wire.baud, Instant::now()),
             tick: Box::pin(sleep(handle.tuning().tick())),
             protocol: P::new(Arc::clone(&handle)),
@@ -158,6 +163,7 @@ impl<P: Protocol> Driver<P> {
                 read => read.map_err(broken)?,
             };
             self.handle.station.tally.bytes_received.add(count as u64);
+            self.busy_poll.received(std::time::Instant::now);
             (self.has_unparsed, self.at_end) = (true, count == 0);
         }
         self.stop.take_if(|stop| Pin::new(stop).poll(cx).is_ready());
@@ -165,6 +171,9 @@ impl<P: Protocol> Driver<P> {
 
         if is_sending || self.has_unparsed || ready.tick {
             return Poll::Ready(Ok(ready));
+        }
+        if self.busy_poll.goes_on(std::time::Instant::now) {
+            wake_after_a_look_at_the_sockets(cx);
         }
         self.finished(can_send).map_or(Poll::Pending, |ending| Poll::Ready(Err(ending)))
     }
@@ -212,6 +221,7 @@ impl<P: Protocol> Driver<P> {
             if !self.departures.is_empty() {
                 self.leaving.set(self.departures.iter().map(|outbound| outbound.frame.payload.len()).sum());
                 rpc.host().sign(&mut self.departures).await;
+                self.busy_poll.sent();
             }
         }
         let mut turn = Turn { output: &mut self.output, rpc: self.rpc.as_mut(), now };

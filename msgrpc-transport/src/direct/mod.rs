@@ -8,6 +8,7 @@
 
 mod alone;
 mod buffers;
+mod busy_poll;
 mod counters;
 mod dialler;
 mod driver;

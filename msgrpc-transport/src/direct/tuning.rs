@@ -18,6 +18,7 @@ pub(crate) struct Tuning {
     /// For an ACK or a RESPONSE that the application waits for.
     pub(crate) answer: Duration,
     pub(crate) handler: Duration,
+    pub(crate) busy_poll: Duration,
     pub(crate) frame_bytes: Option<usize>,
     pub(crate) connections: Option<usize>,
     pub(crate) queue_messages: usize,
@@ -38,6 +39,7 @@ impl Default for Tuning {
             pong: seconds(10),
             answer: seconds(5),
             handler: seconds(30),
+            busy_poll: Duration::from_micros(100),
             frame_bytes: None,
             connections: None,
             queue_messages: 1024,
@@ -128,6 +130,14 @@ macro_rules! tuning_setters {
         /// When one of the handlers given here is cancelled. It does not apply to a service's methods. 30 s.
         pub fn handler_timeout(mut self, timeout: Duration) -> Self {
             self.tuning.handler = timeout;
+            self
+        }
+
+        /// How long a connection keeps its thread awake after it has sent calls or answers, for as long as the next
+        /// frame tends to come that soon. Other tasks run meanwhile. It trades processor time for latency between
+        /// neighbours; zero switches it off. 100 µs.
+        pub fn busy_poll(mut self, longest: Duration) -> Self {
+            self.tuning.busy_poll = longest;
             self
         }
 

@@ -1,13 +1,9 @@
 //! Spreads signature work over the cores, keeping its order.
 
-use std::num::NonZeroUsize;
-use std::sync::LazyLock;
+use crate::scheduling::CORES;
 
 /// Fewer signatures than this cost less than waking a thread for them.
 const SMALLEST_SHARE: usize = 4;
-
-static CORES: LazyLock<usize> =
-    LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
 
 /// The results in the order of `items`. They are cut short only if the runtime is shutting down.
 pub(super) async fn map<T, R>(
