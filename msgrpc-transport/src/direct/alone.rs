@@ -30,6 +30,7 @@ impl<P: Protocol> Alone<P> {
 
 pub(crate) struct Client<P: Protocol> {
     alone: Alone<P>,
+    /// Each message holds a share of a budget, which is what bounds this channel.
     received: Mutex<mpsc::UnboundedReceiver<(P::Message, Share)>>,
 }
 
