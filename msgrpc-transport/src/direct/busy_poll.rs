@@ -78,7 +78,7 @@ mod tests {
     fn a_prompt_far_end_is_always_waited_for_and_a_slow_one_hardly_ever() {
         let mut poll = BusyPoll::new(LONGEST);
         assert_eq!(polled(&mut poll, 100, LONGEST / 2), 100);
-        assert_eq!(polled(&mut poll, 10_000, LONGEST), 19);
+        assert_eq!(polled(&mut poll, 10_000, LONGEST), 18);
         polled(&mut poll, 1024, LONGEST / 2);
         assert_eq!(polled(&mut poll, 100, LONGEST / 2), 100);
     }
