@@ -1,0 +1,208 @@
+//! One NPC connection: what it writes, and who waits for each SEQ.
+
+mod reading;
+mod subscribing;
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use smol_str::SmolStr;
+
+use super::codec::{self, Header, Kind};
+use super::mapping::{self, Note};
+use super::{Connection, Error, Message, Options, Response, Status, Topic};
+use crate::direct::{Ending, Handle, Inbox, Output, Protocol, Reply, Tuning, Turn};
+use crate::endpoint::Settings;
+use crate::envelope::Chunk;
+use crate::host::DropReason;
+use crate::link::{Outbound, Tracker};
+use crate::sync::lock;
+
+const SEQS: usize = 1 << 16;
+const ALL_IN_FLIGHT: &str = "all 65,536 of NPC's sequence ids wait for a RESPONSE";
+/// An answer with a payload below this is too large for some other reason, and its substitute would be too.
+const SUBSTITUTE_BYTES: usize = 1024;
+
+/// A whole message, whose SEQ is yet to be chosen unless it is a RESPONSE.
+#[derive(Clone)]
+pub(crate) struct Encoded(pub(super) Bytes);
+
+impl Encoded {
+    pub(super) fn size(&self) -> usize {
+        self.0.len()
+    }
+}
+
+pub(crate) enum Command {
+    Send(Encoded, Option<Reply<Response>>),
+    Respond(Encoded),
+    Ping(Reply<()>),
+    Close,
+}
+
+/// Who waits for the RESPONSE or PONG with some SEQ.
+enum Waiter {
+    Peer(Arc<dyn Tracker>),
+    /// A caller beyond a bridge, with the topic of its answer.
+    Relayed(SmolStr),
+    Application(Reply<Response>),
+    Ping(Reply<()>),
+}
+
+impl Waiter {
+    fn has_given_up(&self) -> bool {
+        match self {
+            Self::Peer(tracker) => tracker.is_abandoned(),
+            Self::Relayed(_) => true,
+            Self::Application(reply) => reply.is_closed(),
+            Self::Ping(reply) => reply.is_closed(),
+        }
+    }
+}
+
+pub(crate) struct Session {
+    handle: Arc<Handle<Self>>,
+    inbox: Inbox<Self>,
+    last_seq: u16,
+    in_flight: foldhash::HashMap<u16, Waiter>,
+}
+
+impl Protocol for Session {
+    type Options = Options;
+    type Header = Header;
+    type Command = Command;
+    type Message = Message;
+    /// The application's topics that the far end has subscribed to.
+    type Shared = Mutex<HashSet<Topic>>;
+
+    const SCHEME: &str = "npc";
+    const DEFAULT_PORT: Option<u16> = None;
+
+    fn options(settings: &Settings) -> Options {
+        settings.npc.clone()
+    }
+
+    fn tuning(options: &Options) -> &Tuning {
+        &options.tuning
+    }
+
+    fn new(handle: Arc<Handle<Self>>) -> Self {
+        let on_connect = handle.station.options.on_connect.as_ref();
+        let inbox = Inbox::new(Arc::clone(&handle), on_connect, Connection(Arc::clone(&handle)));
+        Self { handle, inbox, last_seq: 0, in_flight: Default::default() }
+    }
+
+    #[inline]
+    fn header(&self, bytes: &[u8]) -> Result<Option<(Header, usize)>, Ending> {
+        Header::read(bytes).map_err(|why| Ending::Fault(why.to_owned()))
+    }
+
+    #[inline]
+    fn read(&mut self, header: Header, frame: Chunk<'_>, turn: &mut Turn<'_>) -> Result<usize, Ending> {
+        Ok(self.read_message(header, frame, turn))
+    }
+
+    #[inline]
+    fn write(&mut self, mut outbound: Outbound, turn: &mut Turn<'_>) -> Result<(), (Outbound, String)> {
+        let (frame, note, seq) = (&*outbound.frame, Note::from_token(outbound.token), self.next_seq());
+        let header = mapping::header_for(frame, note, seq.unwrap_or(0));
+        if header.wants_response() && seq.is_none() {
+            return Err((outbound, ALL_IN_FLIGHT.to_owned()));
+        }
+        let (limit, write_payload) =
+            (self.handle.frame_bytes, |out: &mut _| mapping::write_payload(frame, note, out));
+        let Err(why) = turn.output.try_frame(|out| codec::write(header, limit, out, write_payload)) else {
+            if let Some(rpc) = turn.rpc.as_ref().filter(|_| header.wants_response()) {
+                let relayed = || Waiter::Relayed(frame.answer_topic(rpc.host().identity()));
+                self.in_flight.insert(header.seq, outbound.tracker.take().map_or_else(relayed, Waiter::Peer));
+            }
+            return Ok(());
+        };
+        match &turn.rpc {
+            // No substitute will follow, and the request must still get its one RESPONSE.
+            Some(rpc)
+                if header.kind == Kind::Response
+                    && (rpc.host().config().relays || frame.payload.len() < SUBSTITUTE_BYTES) =>
+            {
+                rpc.drop_frame(&frame.source, DropReason::Undeliverable, why.into());
+                write_empty(Header::response(header.seq, Status::ERROR), turn.output);
+                Ok(())
+            }
+            _ => Err((outbound, why)),
+        }
+    }
+
+    fn unanswered(&mut self, token: u64, code: &str, output: &mut Output) {
+        if let Some(seq) = Note::from_token(token).seq {
+            write_empty(Header::response(seq, mapping::status_for(code)), output);
+        }
+    }
+
+    fn command(&mut self, command: Command, turn: &mut Turn<'_>) -> Result<(), Ending> {
+        let (message, seq) = match (command, self.next_seq()) {
+            (Command::Close, _) => return Err(Ending::Goodbye(String::new())),
+            (Command::Respond(Encoded(response)), _) => {
+                turn.output.frame(|out| out.extend_from_slice(&response));
+                return Ok(());
+            }
+            (Command::Send(_, Some(reply)), _) if reply.is_closed() => return Ok(()),
+            (Command::Send(_, Some(reply)), None) => return refuse(reply),
+            (Command::Ping(reply), None) => return refuse(reply),
+            (Command::Send(Encoded(message), reply), seq) => {
+                self.in_flight.extend(seq.zip(reply.map(Waiter::Application)));
+                (message, seq.unwrap_or(0))
+            }
+            (Command::Ping(reply), Some(seq)) => {
+                self.in_flight.insert(seq, Waiter::Ping(reply));
+                (Bytes::copy_from_slice(&Header::new(Kind::Ping, seq).to_bytes(0)), seq)
+            }
+        };
+        turn.output.frame(|out| codec::write_with_seq(&message, seq, out));
+        Ok(())
+    }
+
+    fn ping(&mut self, output: &mut Output) {
+        write_empty(Header::new(Kind::Ping, self.next_seq().unwrap_or(0)), output);
+    }
+
+    /// A SEQ stays taken until its RESPONSE comes, so a far end that sends none can only be left.
+    fn tick(&mut self, _: &mut Turn<'_>) -> Result<(), Ending> {
+        if self.in_flight.is_empty() {
+            self.in_flight.shrink_to(128);
+        }
+        if self.in_flight.len() > SEQS / 2
+            && self.in_flight.values().filter(|it| it.has_given_up()).count() > SEQS / 2
+        {
+            return Err(Ending::Fault("half of all sequence ids never got their RESPONSE".to_owned()));
+        }
+        Ok(())
+    }
+
+    fn is_awaited(&self) -> bool {
+        self.handle.is_handling() || !lock(&self.handle.shared).is_empty()
+    }
+}
+
+impl Session {
+    /// The next SEQ that is not in flight.
+    #[inline]
+    fn next_seq(&mut self) -> Option<u16> {
+        while self.in_flight.len() < SEQS {
+            self.last_seq = self.last_seq.wrapping_add(1);
+            if !self.in_flight.contains_key(&self.last_seq) {
+                return Some(self.last_seq);
+            }
+        }
+        None
+    }
+}
+
+fn write_empty(header: Header, output: &mut Output) {
+    output.frame(|out| out.extend_from_slice(&header.to_bytes(0)));
+}
+
+fn refuse<T>(reply: Reply<T>) -> Result<(), Ending> {
+    drop(reply.send(Err(Error::not_sent(ALL_IN_FLIGHT))));
+    Ok(())
+}
