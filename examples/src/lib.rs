@@ -10,31 +10,18 @@ macro_rules! pages {
 
 pages! {
     readme: "README.md",
-
     bridge: "docs/bridge.md",
-
     cli: "docs/cli.md",
-
     clients: "docs/clients.md",
     contracts: "docs/contracts.md",
-
     deployment: "docs/deployment.md",
-
     events_and_tickets: "docs/events-and-tickets.md",
-
     guarantees: "docs/guarantees.md",
-
     interop: "docs/interop.md",
-
     limits: "docs/limits.md",
-
     mqtt: "docs/mqtt.md",
-
     observability: "docs/observability.md",
-
     security: "docs/security.md",
-
     services: "docs/services.md",
-
     transports: "docs/transports.md",
 }
