@@ -13,6 +13,7 @@ use tokio::time::{Instant, Sleep, sleep, timeout};
 use super::buffers::{Input, Output};
 use super::busy_poll::BusyPoll;
 use super::held::Held;
+use super::stalls::Stalls;
 use super::tuning::limits;
 use super::watchdog::Watchdog;
 use super::{Ending, Handle, Protocol, Rpc, Stop, Turn, Wire, rpc};
@@ -35,6 +36,7 @@ const FAREWELL: Duration = Duration::from_millis(500);
 #[derive(Default)]
 struct Ready {
     tick: bool,
+    read: bool,
     /// More may be waiting to be read.
     flood: bool,
 }
@@ -54,10 +56,13 @@ pub(super) struct Driver<P: Protocol> {
     commands: Vec<P::Command>,
     busy_poll: BusyPoll,
     watchdog: Watchdog,
+    stalls: Stalls,
     tick: Pin<Box<Sleep>>,
     /// `None` once it has been asked for.
     stop: Option<Stop>,
     has_unparsed: bool,
+    /// When the unparsed input came. Budgets count from here, however many turns it takes to parse.
+    arrival: Instant,
     /// The far end will send no more.
     at_end: bool,
 }
@@ -76,6 +81,7 @@ impl<P: Protocol> Driver<P> {
             leaving: Held::new(host.map(|host| Arc::clone(&host.queued_bytes)).unwrap_or_default()),
             busy_poll: BusyPoll::new(if may_poll { handle.tuning().busy_poll } else { Duration::ZERO }),
             watchdog: Watchdog::new(handle.tuning(), pings, wire.baud, Instant::now()),
+            stalls: Stalls::new(Instant::now()),
             tick: Box::pin(sleep(handle.tuning().tick())),
             protocol: P::new(Arc::clone(&handle)),
             wire,
@@ -87,6 +93,7 @@ impl<P: Protocol> Driver<P> {
             commands: Vec::new(),
             stop: Some(stop),
             has_unparsed: false,
+            arrival: Instant::now(),
             at_end: false,
         }
     }
@@ -121,6 +128,10 @@ impl<P: Protocol> Driver<P> {
     async fn step(&mut self) -> Result<(), Ending> {
         let ready = poll_fn(|cx| self.poll_ready(cx)).await?;
         let now = Instant::now();
+        let woke_late = self.stalls.awake(self.tick.deadline(), now);
+        if ready.read {
+            self.arrival = self.stalls.arrival();
+        }
         let sent = self.send(now).await;
         // What has been read is handed on even if the connection is ending, since it may have been acknowledged.
         let parsed = if self.has_unparsed { self.parse(now) } else { Ok(()) };
@@ -137,6 +148,10 @@ impl<P: Protocol> Driver<P> {
         // The frames that a batch sets off then leave together, instead of each waking this task for a write.
         if ready.flood || self.has_unparsed || delivered > 1 {
             go_to_the_back().await;
+        }
+        if self.stalls.awake(now, Instant::now()) || woke_late {
+            // Until the runtime has looked at the sockets again, a full one can still seem empty.
+            sleep(Duration::from_millis(1)).await;
         }
         Ok(())
     }
@@ -164,7 +179,9 @@ impl<P: Protocol> Driver<P> {
             };
             self.handle.station.tally.bytes_received.add(count as u64);
             self.busy_poll.received(std::time::Instant::now);
-            (self.has_unparsed, self.at_end) = (true, count == 0);
+            (ready.read, self.has_unparsed, self.at_end) = (true, true, count == 0);
+        } else if may_read {
+            self.stalls.caught_up();
         }
         self.stop.take_if(|stop| Pin::new(stop).poll(cx).is_ready());
         ready.tick = self.tick.as_mut().poll(cx).is_ready();
@@ -244,7 +261,7 @@ impl<P: Protocol> Driver<P> {
 
     fn parse(&mut self, now: Instant) -> Result<(), Ending> {
         self.watchdog.read(now);
-        let mut turn = Turn { output: &mut self.output, rpc: self.rpc.as_mut(), now };
+        let mut turn = Turn { output: &mut self.output, rpc: self.rpc.as_mut(), now: self.arrival };
         let (mut frames, mut work) = (0, 0);
         let mut parse_all = || {
             while work < BYTES_PER_TURN && frames < FRAMES_PER_TURN {

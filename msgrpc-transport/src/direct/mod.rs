@@ -22,6 +22,7 @@ pub(crate) mod rpc;
 #[cfg(feature = "serial")]
 mod serial;
 mod source;
+mod stalls;
 mod station;
 #[cfg(test)]
 mod tests;
