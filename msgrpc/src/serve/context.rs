@@ -67,7 +67,12 @@ impl Context {
 
     /// The arguments as plain values, for an authorizer or an audit log.
     pub fn arguments(&self) -> Result<Vec<Value>> {
-        Ok(codec::decode::<Option<_>>(&*self.payload()?).map_err(invalid_params)?.unwrap_or_default())
+        match codec::decode::<Option<_>>(&*self.payload()?) {
+            Ok(arguments) => Ok(arguments.unwrap_or_default()),
+            // The method may have acted by now, so its `?` must not pass on a refusal.
+            Err(cause) if self.responder().has_begun() => Err(cause.into()),
+            Err(cause) => Err(invalid_params(cause)),
+        }
     }
 
     /// The name that the caller gave this command.
@@ -85,8 +90,8 @@ impl Context {
         telemetry::well_formed(self.frame().traceparent()?)
     }
 
-    /// How much longer the caller waits: for the answer or, in a deferred method, for the ticket's outcome.
-    /// `None` if it set no limit. A method is not cut off when this reaches zero.
+    /// How much longer the caller waits for the answer, or `None` if it set no limit. In a deferred method it is
+    /// the time until the ticket expires at this peer. A method is not cut off when this reaches zero.
     pub fn remaining(&self) -> Option<Duration> {
         Some(self.deadline()?.saturating_duration_since(Instant::now()))
     }

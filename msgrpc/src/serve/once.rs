@@ -10,8 +10,8 @@ use super::commands::{Held, LEASE};
 use super::context::invalid_params;
 use super::naming::{Named, command_id};
 use super::pipeline::{Attempt, ownership_changed};
+use super::record;
 use super::twins::Lookout;
-use super::{Context, record};
 use crate::store::{Claim, Claimed, Entry, State};
 use crate::{Code, Error, Result, codec, time};
 
@@ -78,13 +78,15 @@ async fn look_up_or_queue(attempt: &mut Attempt<'_>, claim: &Claim) -> Result<Op
     if let Some(entry) = commands.look_up(claim.command()).await? {
         return Ok(Some(entry));
     }
-    if cx.inbound().redelivered && !commands.store().is_durable() {
+    // With neither key nor budget, a request can wait in a session for longer than its record lasts.
+    let would_be_known = || commands.store().is_durable() && (claim.is_keyed() || cx.start_by().is_some());
+    if cx.inbound().redelivered && !would_be_known() {
         return Err(Error::unknown_outcome(
-            "the broker delivered this command again, and it may have run before a restart",
+            "the broker delivered this command again, and it may have run and been forgotten",
         ));
     }
     if let Some(no_room) = attempt.no_room {
-        return Err(turned_away(cx, no_room.refusal()));
+        return Err(no_room.refusal());
     }
     loop {
         let late = tokio::select! {
@@ -103,11 +105,6 @@ async fn look_up_or_queue(attempt: &mut Attempt<'_>, claim: &Claim) -> Result<Op
             (None, None) => {}
         }
     }
-}
-
-/// The first delivery of a redelivered command may still be waiting its turn, so it cannot be refused.
-pub(super) fn turned_away(cx: &Context, busy: Error) -> Error {
-    if cx.inbound().redelivered { Error::unknown_outcome(busy.message()) } else { busy }
 }
 
 async fn run_claimed(attempt: &mut Attempt<'_>, held: Held<'_>) -> Result<Bytes> {

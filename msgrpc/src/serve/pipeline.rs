@@ -15,7 +15,7 @@ use super::admission::{NoRoom, Permit};
 use super::authorizer::authorize;
 use super::context::invalid_params;
 use super::instance::Work;
-use super::once::{run_command, turned_away};
+use super::once::run_command;
 use super::services::{Wanted, not_found};
 use super::turnstile::Place;
 use super::{Context, Method, Phase, within_patience};
@@ -33,6 +33,9 @@ pub(crate) fn accept(node: Arc<Node>, inbound: Inbound) {
     let wanted = node.services.find(&inbound.frame).ok();
     let is_command =
         wanted.and_then(|it| it.handler).is_some_and(|it| it.method.semantics != Semantics::Query);
+    if is_command && inbound.redelivered {
+        cx.responder().mark_as_repeat();
+    }
     // A replica that has unsubscribed is the only one that will ever get what still arrives.
     let is_last_resort =
         node.identity().replica().is_some() && inbound.route.link().kind() == LinkKind::Broker;
@@ -43,10 +46,7 @@ pub(crate) fn accept(node: Arc<Node>, inbound: Inbound) {
             let is_only_thread = node.runtime.runtime_flavor() == RuntimeFlavor::CurrentThread;
             start(serve(cx, permit, place), is_only_thread);
         }
-        Err(no_room) => {
-            let refusal = if is_command { turned_away(&cx, no_room.refusal()) } else { no_room.refusal() };
-            measure(&cx, &Span::none(), &cx.responder().end(Err(refusal)));
-        }
+        Err(no_room) => measure(&cx, &Span::none(), &cx.responder().end(Err(no_room.refusal()))),
     }
 }
 

@@ -20,6 +20,8 @@ pub(super) struct Responder {
 struct State {
     /// The method has started, for this attempt or another, so a refusal would be a lie.
     may_have_run: bool,
+    /// Another delivery of this very request may have run, or may still be waiting its turn.
+    is_repeat: bool,
     ticket_expiry: Option<Instant>,
     ended: bool,
 }
@@ -47,6 +49,15 @@ impl Responder {
 
     pub(super) fn ticket_expiry(&self) -> Option<Instant> {
         lock(&self.state).ticket_expiry
+    }
+
+    /// From now on a refusal leaves as `UnknownOutcome`, since the caller sent one copy and cannot tell which it is for.
+    pub(super) fn mark_as_repeat(&self) {
+        lock(&self.state).is_repeat = true;
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        lock(&self.state).may_have_run
     }
 
     /// Returns false if the caller has already been answered, and then the method must not start.
@@ -96,7 +107,7 @@ impl Responder {
     /// Ends the exchange for a request that this peer cannot see through.
     pub(super) fn give_up(&self, why: &str) {
         let mut state = lock(&self.state);
-        let error = match state.may_have_run || self.inbound.redelivered {
+        let error = match state.may_have_run {
             true => Error::unknown_outcome(format_args!("{why} before the method ended")),
             false => Error::not_run(Code::Busy, format_args!("{why} before the method began")),
         };
@@ -119,6 +130,11 @@ impl Responder {
             Ok(value) => self
                 .send(if is_ticket { Answer::Resolved } else { Answer::Result }, value, false)
                 .or_else(|cause| fail(&Error::new(format_args!("the result could not be encoded: {cause}")))),
+            Err(error) if state.is_repeat && !error.may_have_run() => {
+                fail(&Error::unknown_outcome(format_args!(
+                    "the broker delivered this command again, and its first delivery may have run. This one got {error}"
+                )))
+            }
             Err(error) => fail(error).or_else(|_| fail(&Error::new(error.message()))),
         };
     }

@@ -1,5 +1,9 @@
 //! Whole peers through a broker: what only a session can get wrong.
 
+mod foreign_values;
+mod redelivery;
+mod scripted;
+
 use std::time::Duration;
 
 use msgrpc::mqtt::EmbeddedBroker;
