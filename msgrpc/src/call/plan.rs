@@ -8,7 +8,7 @@ use futures_util::{FutureExt, TryFutureExt, future};
 use msgrpc_transport::internal::{Kind, Link, Request, check_name};
 use smol_str::SmolStr;
 use tokio::time::{Instant, sleep};
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
 use super::client::Options;
 use super::exchange::Terms;
@@ -140,7 +140,7 @@ impl Plan {
             return future::ready(self.queue(node, deadline)).left_future();
         }
         let watched = async move {
-            let answered = self.hooked(&node, deadline).instrument(span.clone()).await;
+            let answered = self.hooked(&node, deadline, &span).instrument(span.clone()).await;
             let labels = (self.request.path.as_str(), self.request.method.as_str());
             telemetry::ended(Side::Calling, &span, labels, began, answered.as_ref().err());
             answered
@@ -188,9 +188,15 @@ impl Plan {
         self.link.clone().map_or_else(|| node.router.link_to(&self.request.peer), Ok)
     }
 
-    async fn hooked(&self, node: &Arc<Node>, deadline: Instant) -> Result<Pending> {
+    async fn hooked(&self, node: &Arc<Node>, deadline: Instant, span: &Span) -> Result<Pending> {
         let call = OutgoingCall::new(self.request.clone());
-        let attempts = Box::pin(async { self.attempts(node, &call, deadline).await });
+        let attempts = Box::pin(async {
+            let traceparent = call.to_request().traceparent;
+            if traceparent != self.request.traceparent {
+                span.record("traceparent", traceparent.as_str());
+            }
+            self.attempts(node, &call, deadline).await
+        });
         middleware::through(&node.middleware, Subject::Called(&call), attempts).await
     }
 

@@ -126,7 +126,8 @@ async fn a_hook_can_set_the_trace_context() {
         }
     }
 
-    let _log = Log::capture();
+    let log = Log::capture();
     let (_plant, _hmi, valve) = start(serving("plant"), Peer::builder("hmi").middleware(Tracer)).await;
     assert_eq!(valve.trace(0).await.unwrap().as_deref(), Some(TRACE));
+    assert!(log.lines_with("msgrpc.call")[0].contains(TRACE));
 }
