@@ -51,6 +51,11 @@ fn debug_shows_no_secret() {
 }
 
 #[test]
+fn our_bytes_are_an_onp_value() {
+    assert_eq!(onp::Value::from(Bytes::from(b"raw")), b"raw".to_vec().into());
+}
+
+#[test]
 fn a_converted_error_may_have_run() {
     let errors: [Error; 3] = ["stuck".into(), String::from("stuck").into(), StoreError::new("stuck").into()];
     for error in errors {

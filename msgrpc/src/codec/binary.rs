@@ -75,6 +75,12 @@ impl From<Bytes> for Vec<u8> {
     }
 }
 
+impl From<Bytes> for crate::onp::Value {
+    fn from(data: Bytes) -> Self {
+        data.0.into()
+    }
+}
+
 impl Serialize for Bytes {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_newtype_struct(NATIVE, &Binary(self))
