@@ -7,6 +7,8 @@ use crate::codec::Wire;
 
 /// What a caller gets from a method with an error type of its own, and what such a method returns when it also
 /// needs `?` on nested calls, or [`Error::not_run`].
+///
+/// It will never have a third variant: new kinds of failure become new [`Code`]s.
 #[derive(Clone, Debug)]
 pub enum Failure<E> {
     /// The method ran and returned this.

@@ -102,7 +102,7 @@ impl<T: 'static> Future for Subscribe<T> {
 /// A [`Stream`] of one event, and of the gaps in it.
 ///
 /// It outlives reconnects and server restarts, and ends only when its own peer stops. Dropping the last stream
-/// of an event unsubscribes.
+/// of an event unsubscribes, except in a replica, which shares its subscription with the others.
 #[must_use = "dropping the stream unsubscribes"]
 pub struct Events<T> {
     listener: Listener,
