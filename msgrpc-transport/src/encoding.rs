@@ -22,7 +22,7 @@ impl Encoding {
 
     /// Reads a content type, ignoring case and parameters. An empty one means MsgPack.
     #[inline]
-    pub fn from_content_type(content_type: &str) -> Option<Self> {
+    pub(crate) fn from_content_type(content_type: &str) -> Option<Self> {
         if content_type.is_empty() || content_type == Self::MsgPack.content_type() {
             return Some(Self::MsgPack);
         }
