@@ -18,6 +18,7 @@ use crate::{settle, soon};
 struct Line(UnboundedSender<Vec<u8>>, tokio::sync::Mutex<UnboundedReceiver<Vec<u8>>>);
 
 fn connection() -> (Line, Line) {
+    // Bounded by what one test sends and provokes. A script must be able to send without waiting.
     let ((up, from_below), (down, from_above)) = (unbounded_channel(), unbounded_channel());
     (Line(up, from_above.into()), Line(down, from_below.into()))
 }

@@ -57,6 +57,7 @@ async fn answer_calls(mut stream: TcpStream) -> Result<()> {
 pub struct Client(mpsc::UnboundedSender<Call>);
 
 pub async fn connect(address: SocketAddr) -> Result<Raw<Client>> {
+    // Bounded by the calls in flight: each caller waits for its answer before it sends again.
     let (sender, calls) = mpsc::unbounded_channel();
     tokio::spawn(carry_calls(socket::connect(address).await?, calls));
     Ok(Raw(Client(sender)))

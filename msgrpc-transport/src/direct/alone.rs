@@ -30,18 +30,19 @@ impl<P: Protocol> Alone<P> {
 
 pub(crate) struct Client<P: Protocol> {
     alone: Alone<P>,
-    /// Each message holds a share of a budget, which is what bounds this channel.
     received: Mutex<mpsc::UnboundedReceiver<(P::Message, Share)>>,
 }
 
 impl<P: Protocol> Client<P> {
     pub(crate) async fn connect(endpoint: Endpoint) -> Result<Self, SetupError> {
+        // Bounded by `Options::queue`: a message enters only with a share of that budget.
         let ((address, settings), (queue, received)) = (endpoint.into_parts()?, mpsc::unbounded_channel());
         let direct = Direct::at(address, Side::Connect, settings, Some(queue))?;
         Ok(Self { alone: Alone::launch(direct).await?, received: received.into() })
     }
 
     pub(crate) async fn over(source: Source<Wire>, options: P::Options) -> Result<Self, SetupError> {
+        // Bounded by `Options::queue`: a message enters only with a share of that budget.
         let (queue, received) = mpsc::unbounded_channel();
         let direct = Direct::over(Box::pin(future::ok(source)), Side::Connect, options, Some(queue));
         Ok(Self { alone: Alone::launch(direct).await?, received: received.into() })

@@ -152,8 +152,8 @@ impl<P: Protocol> Inbox<P> {
     }
 }
 
-/// Each job holds a share of a budget, which is what bounds this channel.
 fn spawn_worker() -> mpsc::UnboundedSender<BoxFuture<'static, ()>> {
+    // Bounded by `Options::queue`: each job, waiting or running, holds a share of that budget.
     let (sender, mut jobs) = mpsc::unbounded_channel::<BoxFuture<'static, ()>>();
     tokio::spawn(stream::poll_fn(move |cx| jobs.poll_recv(cx)).for_each_concurrent(None, |job| job));
     sender

@@ -35,6 +35,7 @@ impl Receiver for End {
 /// The pipe holds `pipe_bytes`, so no read is longer.
 #[tokio::main(flavor = "current_thread", start_paused = true)]
 async fn carry(over: fn(Streams) -> Endpoint, frames: Vec<Frame>, pipe_bytes: usize) -> Vec<Frame> {
+    // At most one report for each of `frames`.
     let ((near, far), (report, mut reports)) = (tokio::io::duplex(pipe_bytes), unbounded_channel());
     let mut running = Vec::new();
     for (stream, side, frames) in [(far, Side::Listen, Vec::new()), (near, Side::Connect, frames)] {

@@ -13,6 +13,7 @@ const MOST_BYTES: usize = 64 * 1024 * 1024;
 type Item = (Observed, OwnedSemaphorePermit);
 
 pub(super) fn new() -> (Writer, Reader) {
+    // Bounded by `MOST_BYTES`: an item enters only with a permit for its weight.
     let (sender, receiver) = mpsc::unbounded_channel();
     (Writer { sender, room: Arc::new(Semaphore::new(MOST_BYTES)), skipped: 0 }, Reader(receiver))
 }

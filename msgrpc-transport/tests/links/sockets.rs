@@ -30,6 +30,7 @@ async fn a_connection_beyond_the_limit_is_told_so_and_gets_in_once_there_is_room
 #[tokio::test]
 async fn a_client_connects_again_and_can_subscribe_each_time() {
     let server = npc::Server::listen("npc://127.0.0.1:0").await.unwrap();
+    // One status for each connection, and the test ends only two.
     let (subscribed, mut subscriptions) = tokio::sync::mpsc::unbounded_channel();
     let options = npc::Options::new().response_timeout(PATIENCE).on_connect(move |connection| {
         let subscribed = subscribed.clone();

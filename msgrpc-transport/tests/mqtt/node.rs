@@ -100,6 +100,7 @@ pub fn request(peer: &str, method: &str) -> Request {
 
 impl Node {
     pub async fn try_start(endpoint: impl Into<Endpoint>, config: HostConfig) -> Result<Self, SetupError> {
+        // Bounded by what the test publishes. A receiver cannot wait, and a test must miss nothing.
         let ((sender, heard), link) = (unbounded_channel(), Arc::default());
         let host = Host::new(config, Recorder(sender, Arc::clone(&link)));
         let running = soon(endpoint.into().into_transport(Side::Connect)?.start(Arc::clone(&host))).await?;
@@ -115,6 +116,7 @@ impl Node {
     }
 
     pub fn send(&self, request: &Request, timeout: Duration, once: bool) -> Call {
+        // Holds only the failures of this one call.
         let (sender, failures) = unbounded_channel();
         let correlation = format!("{:032x}", rand::random::<u128>());
         let frame = Frame::request(self.host.identity(), &mut request.clone(), correlation.as_bytes());
