@@ -207,6 +207,13 @@ impl Admission {
         })
     }
 
+    /// The requests that have been admitted and their weight, without the control calls.
+    pub(super) fn in_flight(&self) -> (usize, usize) {
+        let state = lock(&self.state);
+        let loads = &state.loads[..Pool::Control as usize];
+        (loads.iter().map(|load| load.calls).sum(), loads.iter().map(|load| load.bytes).sum())
+    }
+
     /// Followers of jobs then wait no more, which keeps room for renewals and cancellations.
     pub(super) fn is_control_crowded(&self) -> bool {
         lock(&self.state).loads[Pool::Control as usize].calls > CONTROL_ROOM.calls / 2

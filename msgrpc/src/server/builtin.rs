@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Instance, ServerState, jobs, leases};
+use super::{Context, Instance, ServerState, jobs, leases, stats};
 use crate::codec::{self, Arguments};
 use crate::contract::Contract;
 use crate::protocol::clock::LARGEST_TIME;
@@ -38,14 +38,17 @@ pub(super) fn instance() -> Instance {
     });
     jobs::add_methods(&mut instance);
     leases::add_methods(&mut instance);
+    stats::add_method(&mut instance);
     instance
 }
 
 fn describe(server: &ServerState) -> Description {
     let capabilities = Capabilities {
-        features: ["clock", "recover", "outcome", "cancel", "lease", "withdraw", "streams", "resume"]
-            .map(str::to_owned)
-            .into(),
+        features: [
+            "clock", "recover", "outcome", "cancel", "lease", "withdraw", "streams", "resume", "stats",
+        ]
+        .map(str::to_owned)
+        .into(),
         durable: server.claims.store().is_durable(),
         key_lifetime: time::millis(server.settings.key_lifetime).min(LARGEST_TIME),
     };

@@ -30,8 +30,8 @@ pub(super) fn is_control_call(frame: &Frame) -> bool {
         )
 }
 
-/// The built-in methods that pass the authorizer, and still have room of their own.
-pub(super) fn is_about_jobs_or_leases(frame: &Frame) -> bool {
+/// The built-in methods for jobs, leases and statistics pass the authorizer, and still have room of their own.
+pub(super) fn has_own_room(frame: &Frame) -> bool {
     frame.path() == BUILTIN_PATH && !matches!(frame.method(), "describe" | "eventCursor")
 }
 

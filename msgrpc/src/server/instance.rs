@@ -12,6 +12,7 @@ use schemars::Schema;
 use super::Context;
 use super::blocking::BlockingPool;
 use super::events::Emitter;
+use super::stats::MethodCounts;
 use crate::codec::{Arguments, CodecError};
 use crate::contract::{Method, Service};
 use crate::protocol::MethodSpec;
@@ -40,6 +41,7 @@ pub(super) struct Handler {
     pub(super) starts_late: bool,
     /// Set for a blocking method.
     pub(super) pool: Option<BlockingPool>,
+    pub(super) counts: MethodCounts,
     /// The size of its last result, rounded up to a power of two so that it seldom changes.
     result_bytes: AtomicUsize,
 }
@@ -104,6 +106,7 @@ impl Instance {
                 returns_nothing,
                 starts_late: false,
                 pool,
+                counts: MethodCounts::default(),
                 result_bytes: AtomicUsize::new(0),
             },
         );

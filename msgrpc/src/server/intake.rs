@@ -56,7 +56,7 @@ pub(crate) fn accept(server: Arc<ServerState>, inbound: Inbound) {
         cx.responder().require_mark();
     }
 
-    let is_control = method.is_some() && control::is_about_jobs_or_leases(&inbound.frame);
+    let is_control = method.is_some() && control::has_own_room(&inbound.frame);
     let stopping = !is_control && is_stopping(&server, inbound);
     // The caller has no reading of the clock yet. It gets `StaleClock`, which the metrics leave out.
     if is_ordered
@@ -80,7 +80,10 @@ pub(crate) fn accept(server: Arc<ServerState>, inbound: Inbound) {
             let accepted = Accepted { service, is_known, may_be_cancelled, permit, place };
             spawn(Box::pin(serve(server, cx, accepted)), is_only_thread, is_batched);
         }
-        Err(overload) => measure(&cx, is_known, &Span::none(), &cx.responder().end(Err(overload.refusal()))),
+        Err(overload) => {
+            let outcome = cx.responder().end(Err(overload.refusal()));
+            measure(&server, &cx, service.as_deref(), &Span::none(), &outcome);
+        }
     }
 }
 
@@ -147,7 +150,7 @@ async fn serve(server: Arc<ServerState>, cx: Context, accepted: Accepted) {
     };
     let stopped = pin!(server.shared.shutdown.reached(Phase::Closing));
     let outcome = time::interrupting(pin!(hooked.instrument(span.clone())), stopped, give_up).await;
-    measure(cx, is_known, &span, &outcome);
+    measure(server, cx, service.as_deref(), &span, &outcome);
 }
 
 async fn answer(server: &ServerState, cx: &Context, outcome: Result<Bytes>) -> Result<()> {
@@ -160,7 +163,10 @@ async fn answer(server: &ServerState, cx: &Context, outcome: Result<Bytes>) -> R
     cx.responder().end(outcome)
 }
 
-fn measure(cx: &Context, is_known: bool, span: &Span, outcome: &Result<()>) {
-    let labels = if is_known { (cx.path(), cx.method()) } else { ("unknown", "unknown") };
+fn measure(server: &ServerState, cx: &Context, service: Option<&Exposed>, span: &Span, outcome: &Result<()>) {
+    let resolved = service.and_then(|service| service.resolve(cx.frame()).ok());
+    let counts = resolved.and_then(|it| it.handler).map_or(&server.other, |handler| &handler.counts);
+    counts.count(cx.inbound().arrived.elapsed(), outcome.as_ref().err().map(Error::code));
+    let labels = if resolved.is_some() { (cx.path(), cx.method()) } else { ("unknown", "unknown") };
     telemetry::ended(SpanKind::Server, span, labels, cx.inbound().arrived, outcome.as_ref().err());
 }

@@ -7,7 +7,7 @@
 //! 3. `execution` makes the last checks (`fence`, `deadline`) and runs the method.
 //! 4. `responder` sends the answer.
 //!
-//! The `builtin` service takes the same way. `jobs` and `leases` are parts of it.
+//! The `builtin` service takes the same way. `jobs`, `leases` and `stats` are parts of it.
 
 mod admission;
 mod authorizer;
@@ -37,6 +37,7 @@ mod responder;
 mod serial_queue;
 mod services;
 mod state;
+mod stats;
 mod streams;
 mod throttle;
 

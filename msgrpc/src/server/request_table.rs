@@ -36,6 +36,10 @@ impl<K: Clone + Eq + Hash> RequestTable<K> {
         lock(&self.0).get(key).cloned().unwrap_or_default()
     }
 
+    pub(super) fn len(&self) -> usize {
+        lock(&self.0).values().map(Vec::len).sum()
+    }
+
     pub(super) fn keys(&self) -> Vec<K> {
         lock(&self.0).keys().cloned().collect()
     }

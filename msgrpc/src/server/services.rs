@@ -1,6 +1,5 @@
 //! The services that a peer exposes, by path.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 
 use msgrpc_transport::SetupError;
@@ -174,11 +173,17 @@ impl Services {
         lock(&self.table).exposed.values().map(|exposed| exposed.instance.emitter.clone()).collect()
     }
 
+    /// By path.
+    pub(super) fn sorted(&self) -> Vec<Arc<Exposed>> {
+        let mut services: Vec<_> = lock(&self.table).exposed.values().cloned().collect();
+        services.sort_by(|a, b| a.path.cmp(&b.path));
+        services
+    }
+
     pub(super) fn contract(&self) -> Contract {
-        let sorted: BTreeMap<_, _> = lock(&self.table).exposed.clone().into_iter().collect();
-        let services = sorted
-            .iter()
-            .filter_map(|(path, it)| Some(it.instance.contract.clone()?.with_name(path.as_str())));
+        let sorted = self.sorted();
+        let services =
+            sorted.iter().filter_map(|it| Some(it.instance.contract.clone()?.with_name(it.path.as_str())));
         Contract::new(self.peer.as_str(), services)
     }
 }

@@ -19,6 +19,7 @@ use super::events::Subscriptions;
 use super::jobs::{self, Jobs};
 use super::refusals::Refusals;
 use super::services::{Services, store_name};
+use super::stats::MethodCounts;
 use super::streams::Streams;
 use super::{Context, Instance};
 use crate::client::ClientState;
@@ -87,6 +88,9 @@ pub(crate) struct ServerState {
     pub(super) expiry_senders: ExpirySenders,
     pub(super) subscriptions: Subscriptions,
     pub(super) streams: Streams,
+    pub(super) started_at: Instant,
+    /// Of subscriptions, and of requests that name no method.
+    pub(super) other: MethodCounts,
 }
 
 impl ServerState {
@@ -120,6 +124,8 @@ impl ServerState {
             expiry_senders: ExpirySenders::default(),
             subscriptions: Subscriptions::default(),
             streams: Streams::new(local.limits()),
+            started_at: Instant::now(),
+            other: MethodCounts::default(),
             local,
             router,
             settings,

@@ -6,4 +6,5 @@ mod measurements;
 mod otel;
 mod redis;
 mod reentrancy;
+mod stats;
 mod traces;

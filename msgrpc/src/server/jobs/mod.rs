@@ -98,6 +98,13 @@ pub(super) fn while_waiting<'a>(
     server.jobs.waiting.register(recovery::id_of(server, cx), cx)
 }
 
+impl Jobs {
+    /// How many wait for their turn or for a thread.
+    pub(super) fn waiting_requests(&self) -> usize {
+        self.waiting.len()
+    }
+}
+
 /// Answers `msgrpc.withdraw`.
 pub(super) fn withdraw(server: &ServerState, cx: &Context, correlation: &str) -> Result<Bytes> {
     server.jobs.waiting.cancel_unstarted(&ticket_id(server.name(), cx.caller(), correlation));
