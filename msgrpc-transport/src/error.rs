@@ -12,22 +12,44 @@ use std::fmt;
 #[derive(Clone, PartialEq, Eq)]
 pub struct SetupError {
     message: Box<str>,
-    is_connection_failure: bool,
+    failure: Option<ConnectionFailure>,
+}
+
+/// What kept a connection from being made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConnectionFailure {
+    /// Nothing answers at the address.
+    Unreachable,
+    /// The handshake failed.
+    Tls,
+    /// The login was refused, or could not be fetched.
+    Credentials,
+    /// A subscription that the peer needs was refused.
+    AccessRules,
+    /// Something answers, but not in this protocol, or it refuses for another reason.
+    Protocol,
+    /// A port of this machine cannot be opened.
+    OwnPort,
 }
 
 impl SetupError {
     #[doc(hidden)]
     pub fn new(message: impl fmt::Display) -> Self {
-        Self { message: message.to_string().into(), is_connection_failure: false }
+        Self { message: message.to_string().into(), failure: None }
     }
 
-    pub(crate) fn connection(message: impl fmt::Display) -> Self {
-        Self { is_connection_failure: true, ..Self::new(message) }
+    pub(crate) fn connection(failure: ConnectionFailure, message: impl fmt::Display) -> Self {
+        Self { failure: Some(failure), ..Self::new(message) }
     }
 
     /// Whether a connection or a port was tried and failed, rather than a setting being wrong in itself.
     pub fn is_connection_failure(&self) -> bool {
-        self.is_connection_failure
+        self.failure.is_some()
+    }
+
+    #[doc(hidden)]
+    pub fn connection_failure(&self) -> Option<ConnectionFailure> {
+        self.failure
     }
 
     #[allow(dead_code, reason = "a build with every feature has none missing")]

@@ -35,10 +35,11 @@ pub use msgrpc_wire::Encoding;
 pub use net::tls::{Certificate, Tls};
 pub use signing::{KeyLookup, KeyRing, Signer, SigningKey, TrustedKey};
 
-/// What the `msgrpc` crate is built on. It may change in any release, so the two are pinned to each other.
+/// What the `msgrpc` crate and the command are built on. It may change in any release, so they pin this version.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::drops::{Dropped, LogLimit};
+    pub use crate::error::ConnectionFailure;
     pub use crate::frame::{Answer, Frame, Kind};
     pub use crate::identity::{Emission, Identity, Replica, RequestFields};
     pub use crate::limits::HumanDuration;
@@ -48,13 +49,14 @@ pub mod internal {
         Route, Running, Transport,
     };
     pub use crate::memory::{Fault, Faults};
+    pub use crate::mqtt::terms::BrokerTerms;
     pub use crate::net::Side;
     pub use crate::net::backoff::Backoff;
     pub use crate::net::drop_oldest::DropOldest;
     pub use crate::net::shutdown::{Phase, Shutdown};
     pub use crate::net::task::{OwnedTask, yield_before_polls};
     pub use crate::net::window::BulkWindow;
-    pub use crate::signing::{DEFAULT_FRESHNESS, OwnKey, Verifier};
+    pub use crate::signing::{DEFAULT_FRESHNESS, OwnKey, Verifier, is_signed_by, recognises, sign_frame};
     pub use crate::sync::lock;
     pub use crate::topics::{Channel, DEFAULT_PREFIX, Topics, check_name, is_valid_name};
 }

@@ -1,17 +1,28 @@
-//! The endpoints of a bridge and of a tap.
+//! The endpoints of a bridge, of a tap and of a diagnosis.
 
 use super::{Endpoint, Settings, transport_at};
 use crate::bridge::{Bridge, BridgeBuilder, BridgeEndpoint};
 use crate::mqtt::broker::Broker;
+use crate::mqtt::terms::BrokerTerms;
 use crate::tap::{Tap, TapBuilder};
 use crate::{SetupError, Tls};
 
 impl Tap {
     /// A tap on the broker at `endpoint`. With `?protocol=4` it reads the MQTT 3.1.1 layout.
     pub fn builder(endpoint: impl Into<Endpoint>) -> TapBuilder {
-        let parts = endpoint.into().into_parts();
-        let broker = parts.and_then(|(address, settings)| Broker::new(address, settings.map(|all| all.mqtt)));
-        TapBuilder { broker, prefix: None, verifier: None }
+        TapBuilder { broker: endpoint.into().into_broker(), prefix: None, verifier: None }
+    }
+}
+
+impl Endpoint {
+    #[doc(hidden)]
+    pub async fn broker_terms(self) -> Result<BrokerTerms, SetupError> {
+        self.into_broker()?.terms().await
+    }
+
+    fn into_broker(self) -> Result<Broker, SetupError> {
+        let (address, settings) = self.into_parts()?;
+        Broker::new(address, settings.map(|all| all.mqtt))
     }
 }
 

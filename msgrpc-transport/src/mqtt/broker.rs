@@ -11,7 +11,7 @@ use super::packet::{ConnectParams, Version};
 use super::packet_stream::PacketStream;
 use super::proxy::Proxy;
 use super::socket::Host;
-use crate::SetupError;
+use crate::error::{ConnectionFailure, SetupError};
 use crate::net::Settings;
 use crate::net::address::{Address, Credentials};
 use crate::net::tls::Connector;
@@ -79,7 +79,7 @@ impl Broker {
     }
 
     pub(crate) fn unreachable(&self, cause: &ConnectionError) -> SetupError {
-        SetupError::connection(format!("could not connect to {}: {cause}", self.address))
+        SetupError::connection(cause.failure(), format!("could not connect to {}: {cause}", self.address))
     }
 
     /// Connects to the first broker that accepts, and gives its place in the list. `last` is tried last.
@@ -89,16 +89,20 @@ impl Broker {
         last: Option<usize>,
     ) -> Result<(usize, PacketStream), ConnectionError> {
         let mut failures = Vec::new();
+        let mut first_failure = None;
         for index in (0..self.hosts.len()).filter(|index| Some(*index) != last).chain(last) {
             let is_last = failures.len() + 1 == self.hosts.len();
             let host = &self.hosts[index];
             match self.connect_to(host, params, is_last).await {
                 Ok(stream) => return Ok((index, stream)),
                 Err(cause) if self.hosts.len() == 1 => return Err(cause),
-                Err(cause) => failures.push(format!("{}: {cause}", host.address.authority())),
+                Err(cause) => {
+                    first_failure.get_or_insert(cause.failure());
+                    failures.push(format!("{}: {cause}", host.address.authority()));
+                }
             }
         }
-        Err(ConnectionError::NoBroker(failures))
+        Err(ConnectionError::NoBroker(failures, first_failure.unwrap_or(ConnectionFailure::Unreachable)))
     }
 
     pub(super) async fn connect_to(

@@ -7,6 +7,7 @@ use humantime::format_duration;
 
 use super::packet::{LARGEST_PACKET, Version};
 use super::reason::{self, Reason, explain};
+use crate::error::ConnectionFailure;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ConnectionError {
@@ -31,7 +32,7 @@ pub(crate) enum ConnectionError {
     #[error("there is no login for this connection: {0}")]
     Login(String),
     #[error("none of its brokers accepted. {}", .0.join(". "))]
-    NoBroker(Vec<String>),
+    NoBroker(Vec<String>, ConnectionFailure),
     #[error("the broker is unfit: {}", explain(reason::NO_SHARED_SUBSCRIPTIONS))]
     NoSharedSubscriptions,
     #[error("the broker refused a subscription to {filter:?}: {reason}")]
@@ -57,6 +58,22 @@ pub(crate) enum ConnectionError {
         "{cause}; as this keeps happening, another peer may have the same name (client id {client_id:?})"
     )]
     Repeated { cause: Box<Self>, client_id: String },
+}
+
+impl ConnectionError {
+    pub(super) fn failure(&self) -> ConnectionFailure {
+        match self {
+            Self::Unreachable(_) | Self::ConnectTimeout(_) | Self::Proxy(..) => {
+                ConnectionFailure::Unreachable
+            }
+            Self::Tls(_) => ConnectionFailure::Tls,
+            Self::Refused(reason, _) if reason.refuses_login() => ConnectionFailure::Credentials,
+            Self::Login(_) => ConnectionFailure::Credentials,
+            Self::SubscriptionRefused { .. } => ConnectionFailure::AccessRules,
+            Self::NoBroker(_, first) => *first,
+            _ => ConnectionFailure::Protocol,
+        }
+    }
 }
 
 /// Nothing was written, so the connection can go on.

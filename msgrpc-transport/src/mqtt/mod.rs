@@ -35,6 +35,8 @@ mod proxy;
 mod reason;
 mod session;
 mod socket;
+#[doc(hidden)]
+pub(crate) mod terms;
 pub(crate) mod v311;
 #[cfg(test)]
 mod vectors;

@@ -24,6 +24,11 @@ pub(crate) struct Reason {
 }
 
 impl Reason {
+    /// Whether a CONNACK's code, of either version, is about who the client is.
+    pub(super) fn refuses_login(&self) -> bool {
+        matches!(self.code, 0x04 | 0x05 | 0x86 | 0x87 | 0x8a | 0x8c)
+    }
+
     /// Whether a DISCONNECT could be about a subscription.
     pub(super) fn may_be_denial(&self) -> bool {
         matches!(self.code, 0x00 | 0x80 | 0x83 | 0x87 | 0x8f | 0xa2)

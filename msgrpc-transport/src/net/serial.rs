@@ -12,7 +12,7 @@ use tokio_serial::{Parity, SerialPortBuilder, SerialStream, StopBits};
 
 use super::line::SerialLine;
 use super::source::{ByteStream, ConnectionSource};
-use crate::SetupError;
+use crate::error::{ConnectionFailure, SetupError};
 use crate::net::Side;
 use crate::net::address::Address;
 use crate::sync::lock;
@@ -34,9 +34,10 @@ pub(crate) fn source(address: &Address, side: Side) -> Result<ConnectionSource<B
         Ok(Port { stream: SerialStream::open(&settings)?, line: Arc::new(SerialLine::new(label.clone())) })
     };
     let first = (side == Side::Listen).then(&open).transpose().map_err(|error| {
-        SetupError::connection(format!(
-            "cannot open {address}: {error}. Check the port's name and its permissions"
-        ))
+        SetupError::connection(
+            ConnectionFailure::OwnPort,
+            format!("cannot open {address}: {error}. Check the port's name and its permissions"),
+        )
     })?;
     let slot = Arc::new(Mutex::new(first));
     let next = move || {

@@ -9,6 +9,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use super::line::SerialLine;
 use super::remote::Remote;
+use crate::error::ConnectionFailure;
 use crate::net::Side;
 use crate::net::address::Address;
 use crate::net::tls::{Acceptor, Connector, Stream};
@@ -130,9 +131,12 @@ async fn listening(
 ) -> Result<ConnectionSource<ByteStream>, SetupError> {
     let bound = TcpListener::bind((address.host.as_str(), port)).await;
     let (local, listener) = bound.and_then(|it| Ok((it.local_addr()?, Arc::new(it)))).map_err(|error| {
-        SetupError::connection(format!(
-            "cannot listen on {address}: {error}. Use an address of this machine, and a port that is free"
-        ))
+        SetupError::connection(
+            ConnectionFailure::OwnPort,
+            format!(
+                "cannot listen on {address}: {error}. Use an address of this machine, and a port that is free"
+            ),
+        )
     })?;
     address.port = Some(local.port());
     let open = move || {

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::transport::RunningTransport;
 use super::{CloseReason, ConnectionService, Remote, Rpc, StreamTransport};
-use crate::SetupError;
+use crate::error::{ConnectionFailure, SetupError};
 use crate::link::{Link, LinkKind, LocalPeer, OpenLink};
 use crate::net::redial::{self, Dial, Startup};
 use crate::net::shutdown::{Phase, Shutdown};
@@ -103,12 +103,12 @@ impl<Io: Send + 'static> Dial for Dialler<Io> {
     }
 
     fn give_up(&self, error: io::Error) -> SetupError {
-        let advice = match error.kind() {
-            io::ErrorKind::InvalidData => {
-                return SetupError::connection(format!("cannot connect to {}: {error}", self.source.label));
-            }
-            _ => "Check the address and that the far end has started; code can wait for it with `retry_for`",
-        };
-        SetupError::connection(format!("cannot connect to {}: {error}. {advice}", self.source.label))
+        let message = format!("cannot connect to {}: {error}", self.source.label);
+        if error.kind() == io::ErrorKind::InvalidData {
+            return SetupError::connection(ConnectionFailure::Tls, message);
+        }
+        let advice =
+            "Check the address and that the far end has started; code can wait for it with `retry_for`";
+        SetupError::connection(ConnectionFailure::Unreachable, format!("{message}. {advice}"))
     }
 }

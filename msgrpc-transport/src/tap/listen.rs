@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use super::queue::Writer;
 use super::{Observed, ObservedFrame, Verdict};
+use crate::SetupError;
 use crate::drops::Dropped;
 use crate::frame::Frame;
 use crate::mqtt::backlog::{BacklogProbe, ProbeAction, is_marker};
@@ -20,7 +21,6 @@ use crate::net::redial::{Dial, Startup};
 use crate::net::shutdown::Shutdown;
 use crate::signing::Verifier;
 use crate::topics::Topics;
-use crate::{Limits, SetupError};
 
 pub(super) struct Subscriber {
     pub(super) broker: Broker,
@@ -34,10 +34,7 @@ impl Dial for Subscriber {
     type Error = ConnectionError;
 
     async fn connect(&mut self) -> Option<Result<PacketStream, ConnectionError>> {
-        // Within the 23 letters and digits that every broker must accept.
-        let client_id = format!("msgrpctap{:012x}", rand::random::<u64>() >> 16);
-        let frame_bytes = Limits::default().frame_bytes;
-        let params = ConnectParams { client_id, frame_bytes, ..ConnectParams::default() };
+        let params = ConnectParams::for_tool("tap");
         Some(self.broker.connect(&params, None).await.map(|(_, stream)| stream))
     }
 

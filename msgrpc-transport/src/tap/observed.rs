@@ -1,10 +1,10 @@
 //! What a tap hears. All text in it is a stranger's: escape it before it reaches a terminal.
 
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime};
 
 use crate::Encoding;
 use crate::drops::{DropReason, Dropped};
-use crate::frame::{Answer, Frame};
+use crate::frame::{Answer, Frame, plain_integer};
 use crate::signing::PendingSignature;
 
 /// One thing that a [`Tap`](super::Tap) heard. Its text comes from the wire, so escape it before showing it.
@@ -163,6 +163,11 @@ impl ObservedFrame {
     /// The run of the server within which [`seq`](Self::seq) counts.
     pub fn epoch(&self) -> Option<&str> {
         self.frame.epoch()
+    }
+
+    /// When it was signed, by its sender's clock.
+    pub fn timestamp(&self) -> Option<SystemTime> {
+        SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(plain_integer(&self.frame.timestamp)?))
     }
 
     /// How the payload is written. `None` for a content type that is neither of ours.

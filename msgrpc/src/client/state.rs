@@ -22,6 +22,7 @@ pub(crate) struct ClientSettings {
     pub(crate) freshness: Duration,
     pub(crate) resubscribe_interval: Duration,
     pub(crate) sends_only_clock_deadlines: bool,
+    pub(crate) unsubscribes_as_replica: bool,
     pub(crate) hooks: Hooks<OutgoingCall>,
 }
 
@@ -34,6 +35,7 @@ impl Default for ClientSettings {
             freshness: DEFAULT_FRESHNESS,
             resubscribe_interval: Duration::from_secs(30),
             sends_only_clock_deadlines: false,
+            unsubscribes_as_replica: false,
             hooks: Hooks::new(),
         }
     }

@@ -257,6 +257,14 @@ impl PeerBuilder {
         self
     }
 
+    /// For the command, which is a replica only so as to evict nobody. It still leaves a subscription in place while a
+    /// peer of its name is online.
+    #[doc(hidden)]
+    pub fn unsubscribe_as_replica(mut self) -> Self {
+        self.client_settings.unsubscribes_as_replica = true;
+        self
+    }
+
     /// The longest that [`Peer::shutdown`] takes. 8 s, which is within the usual 10 s before a kill.
     pub fn drain_timeout(mut self, timeout: Duration) -> Self {
         self.drain_timeout = timeout;

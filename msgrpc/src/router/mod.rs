@@ -31,6 +31,7 @@ pub(crate) struct Router {
     changes: watch::Sender<()>,
     /// Whether this peer says hello on the links that it dials: it serves, or must learn who is at the far end.
     greets: AtomicBool,
+    is_own_name_online: AtomicBool,
 }
 
 #[derive(Default)]
@@ -290,8 +291,16 @@ impl Router {
         is_new
     }
 
+    /// For a replica, this is about another peer, since it has no presence of its own.
+    pub(crate) fn is_own_name_online(&self) -> bool {
+        self.is_own_name_online.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn presence(&self, link: &Link, peer: &str, online: bool) {
         let is_this_peer = link.local().identity().name() == peer;
+        if is_this_peer {
+            self.is_own_name_online.store(online, Ordering::Relaxed);
+        }
         let mut is_crowded = false;
         if let Some(outward) = lock(&self.table).outward(link) {
             if !online {

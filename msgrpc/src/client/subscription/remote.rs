@@ -78,7 +78,10 @@ impl RemoteSubscriptions {
                 }),
             });
             let renewing = Arc::clone(&remote).keep_alive(client.settings.resubscribe_interval);
-            let _watches = client.router.watch(&request.fields.peer);
+            let mut _watches = client.router.watch(&request.fields.peer);
+            if client.settings.unsubscribes_as_replica {
+                _watches.extend(client.router.watch(client.local.identity().name()));
+            }
             Entry { remote, _renewing: OwnedTask(client.runtime.spawn(renewing)), _watches }
         });
         let mut state = lock(&entry.remote.state);
@@ -177,6 +180,12 @@ impl RemoteSubscription {
     }
 }
 
+/// Replicas share a name, and so one subscription at the server: none may end it for the others.
+fn may_unsubscribe(client: &ClientState) -> bool {
+    client.local.identity().replica().is_none()
+        || client.settings.unsubscribes_as_replica && !client.router.is_own_name_online()
+}
+
 /// One stream's share of a remote subscription. The last to be dropped unsubscribes.
 pub(super) struct LocalStream {
     pub(super) remote: Arc<RemoteSubscription>,
@@ -191,10 +200,9 @@ impl Drop for LocalStream {
         let mut subscriptions = lock(&client.subscriptions.0);
         let mut state = lock(&self.remote.state);
         Arc::make_mut(&mut state.inboxes).retain(|inbox| !Arc::ptr_eq(inbox, &self.inbox));
-        // Replicas share a name, and so one subscription at the server: none may end it for the others.
         if state.inboxes.is_empty()
             && subscriptions.remove(&self.remote.key).is_some()
-            && client.local.identity().replica().is_none()
+            && may_unsubscribe(&client)
         {
             let mut request = self.remote.request.unsubscription();
             if state.sources.hears_all {
