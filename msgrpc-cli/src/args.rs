@@ -8,7 +8,7 @@ use std::time::Duration;
 use msgrpc::Value;
 
 use crate::error::{Error, Result};
-use crate::secrets;
+use crate::{secrets, text_file};
 
 const MAX_NAME_CHARS: usize = 128;
 
@@ -27,6 +27,9 @@ pub fn command_line() -> Vec<OsString> {
                         | "--strict-deadline"
                         | "--skip-offline"
                         | "--cancel"
+                        | "--json-errors"
+                        | "--allow-command"
+                        | "--command"
                 )
         };
         if let Some(word) = words[at].to_str()
@@ -90,6 +93,12 @@ impl fmt::Display for Member {
 /// A word is never taken for text because it is not JSON: a slip such as `12O0` would then be sent.
 pub fn json_arguments(words: &[String]) -> Result<Vec<Value>> {
     let argument = |(index, word): (usize, &String)| {
+        if let Some(path) = word.strip_prefix('@') {
+            return json_file(path).map_err(|cause| {
+                Error::usage(format_args!("cannot read argument {} from {path}: {cause}", index + 1))
+                    .hint("@FILE takes one JSON value from a file, and @- from standard input")
+            });
+        }
         word.parse().map_err(|cause| {
             let error = Error::usage(format_args!("argument {} is {cause}", index + 1));
             if word.trim_start().starts_with(['{', '[']) {
@@ -104,9 +113,15 @@ pub fn json_arguments(words: &[String]) -> Result<Vec<Value>> {
     words.iter().enumerate().map(argument).collect()
 }
 
+fn json_file(path: &str) -> std::result::Result<Value, String> {
+    text_file::read(path.as_ref())?.parse().map_err(|cause| format!("it is {cause}"))
+}
+
 /// A word as a POSIX shell needs it, for a command that is suggested.
 pub fn shell_quoted(word: &str) -> String {
-    if word.chars().all(|character| character.is_alphanumeric() || "-_.".contains(character)) {
+    if !word.is_empty()
+        && word.chars().all(|character| character.is_alphanumeric() || "-_./:=".contains(character))
+    {
         word.to_owned()
     } else {
         format!("'{}'", word.replace('\'', r"'\''"))

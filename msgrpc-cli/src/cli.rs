@@ -3,7 +3,7 @@
 use clap::{Parser, Subcommand};
 
 use crate::error::{Error, Result};
-use crate::{commands, contract, generate, log};
+use crate::{commands, console, contract, generate, log};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -12,6 +12,8 @@ Examples:
   msgrpc describe plantServer
   msgrpc call plantServer plant.writeSetpoint 1200
   msgrpc watch plantServer plant.alarm
+  msgrpc console
+  msgrpc doctor plantServer
 
 The network is at --url or MSGRPC_URL, by default mqtt://localhost. `msgrpc help COMMAND` says more.";
 
@@ -37,10 +39,15 @@ enum Command {
     Watch(commands::watch::Args),
     Peers(commands::peers::Args),
     Tap(commands::tap::Args),
+    Console(console::Args),
+    Doctor(commands::doctor::Args),
+    Bench(commands::bench::Args),
     Describe(commands::describe::Args),
     Check(contract::check::Args),
     Asyncapi(contract::asyncapi::Args),
     Gen(generate::Args),
+    Mock(commands::mock::Args),
+    Verify(commands::verify::Args),
     Keygen(commands::keygen::Args),
     Bridge(commands::bridge::Args),
     Broker(commands::broker::Args),
@@ -59,10 +66,15 @@ impl Cli {
             Command::Watch(args) => args.run().await,
             Command::Peers(args) => args.run().await,
             Command::Tap(args) => args.run().await,
+            Command::Console(args) => args.run().await,
+            Command::Doctor(args) => args.run().await,
+            Command::Bench(args) => args.run().await,
             Command::Describe(args) => args.run().await,
             Command::Check(args) => args.run().await,
             Command::Asyncapi(args) => args.run().await,
             Command::Gen(args) => args.run().await,
+            Command::Mock(args) => args.run().await,
+            Command::Verify(args) => args.run().await,
             Command::Keygen(args) => args.run(),
             Command::Bridge(args) => args.run().await,
             Command::Broker(args) => args.run().await,

@@ -1,8 +1,9 @@
-//! The `msgrpc` command. It uses only the public API of the `msgrpc` crate.
+//! The `msgrpc` command. Only `network::probe`, for `doctor` and `verify`, goes below the API of the `msgrpc` crate.
 
 mod args;
 mod cli;
 mod commands;
+mod console;
 mod contract;
 mod error;
 mod generate;
@@ -12,7 +13,9 @@ mod network;
 mod output;
 mod schema;
 mod secrets;
+mod skew;
 mod source;
+mod text_file;
 
 use std::process::ExitCode;
 

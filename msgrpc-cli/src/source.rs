@@ -9,6 +9,7 @@ use msgrpc::contract::Contract;
 
 use crate::error::{Error, Result};
 use crate::network::Network;
+use crate::network::describe::{self, describe};
 use crate::schema;
 
 /// A word of the command line: `FILE`, `-` or `peer:NAME`. Its spelling decides, never which files exist.
@@ -86,8 +87,8 @@ fn unreadable(path: &Path, cause: &io::Error) -> Error {
 }
 
 async fn fetch(name: &str, network: &Network) -> Result<Contract> {
-    let session = network.connect().await?;
-    let contract = session.peer().dynamic(name).describe().await;
+    let session = network.connect_to(name).await?;
+    let contract = describe(session.peer(), name, describe::TIMEOUT).await.map(|(contract, _)| contract);
     let contract = session.with_hints(name, contract).await;
     session.close().await;
     contract

@@ -1,14 +1,18 @@
 //! `msgrpc bridge`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use msgrpc::bridge::Bridge;
+use msgrpc::bridge::{Bridge, BridgeBuilder};
 use msgrpc::{Endpoint, Tls};
+use tokio::time::{Instant, sleep};
 
 use crate::error::{Error, Result};
 use crate::interrupt::Interrupt;
 use crate::network::Connection;
 use crate::{args, output, secrets};
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -38,23 +42,16 @@ pub struct Args {
     /// Mutual TLS: each device shows a certificate from this authority (PEM), and may use only the names in it
     #[arg(long, value_name = "FILE", requires = "listen_cert")]
     listen_ca: Option<PathBuf>,
+    /// Keep trying for this long if the broker or a port is not there yet
+    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
+    wait: Option<Duration>,
     #[command(flatten)]
     connection: Connection,
 }
 
 impl Args {
     pub async fn run(self) -> Result {
-        let mut builder = Bridge::builder(self.connection.endpoint()?);
-        for listener in self.listeners()? {
-            builder = builder.listen(listener);
-        }
-        for name in &self.allow {
-            builder = builder.allow(name);
-        }
-        if let Some(prefix) = &self.connection.prefix {
-            builder = builder.prefix(prefix);
-        }
-        let bridge = builder.start().await.map_err(|cause| self.connection.start_error(cause))?;
+        let bridge = self.start().await?;
         let mut interrupt = Interrupt::catch()?;
         for url in bridge.listening_on() {
             let is_exposed = Endpoint::new(&url).is_exposed().unwrap_or(false);
@@ -65,6 +62,43 @@ impl Args {
         interrupt.wait().await;
         bridge.shutdown().await;
         Ok(())
+    }
+
+    async fn start(&self) -> Result<Bridge> {
+        let broker = self.connection.endpoint()?;
+        let began = Instant::now();
+        let mut last_said = String::new();
+        loop {
+            let cause = match self.builder(broker.clone())?.start().await {
+                Ok(bridge) => return Ok(bridge),
+                Err(cause) if !cause.is_connection_failure() => return Err(Error::usage(cause)),
+                Err(cause) => cause,
+            };
+            match self.wait {
+                None => return Err(self.connection.start_error(cause).hint("--wait DURATION keeps trying")),
+                Some(wait) if began.elapsed() >= wait => return Err(self.connection.start_error(cause)),
+                Some(_) if cause.to_string() == last_said => {}
+                Some(_) => {
+                    last_said = cause.to_string();
+                    output::diagnostic(format_args!("waiting: {last_said}"));
+                }
+            }
+            sleep(RETRY_INTERVAL).await;
+        }
+    }
+
+    fn builder(&self, broker: Endpoint) -> Result<BridgeBuilder> {
+        let mut builder = Bridge::builder(broker);
+        for listener in self.listeners()? {
+            builder = builder.listen(listener);
+        }
+        for name in &self.allow {
+            builder = builder.allow(name);
+        }
+        if let Some(prefix) = &self.connection.prefix {
+            builder = builder.prefix(prefix);
+        }
+        Ok(builder)
     }
 
     fn listeners(&self) -> Result<Vec<Endpoint>> {

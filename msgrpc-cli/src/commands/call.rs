@@ -35,7 +35,7 @@ pub struct Args {
     /// The service's path and the method's name, as they travel: plant.writeSetpoint
     #[arg(value_name = "PATH.METHOD")]
     method: Member,
-    /// One JSON value for each argument: 1200, true, '"text"', '{"key": [1, 2]}'
+    /// One JSON value for each argument: 1200, true, '"text"', '{"key": [1, 2]}', or @FILE
     #[arg(value_name = "JSON_ARG", allow_negative_numbers = true)]
     arguments: Vec<String>,
     /// How long to wait for the answer, the ticket or a stream's start, and so how late the method may start
@@ -56,6 +56,9 @@ pub struct Args {
     /// Send JSON on the wire, in place of MsgPack
     #[arg(long)]
     json: bool,
+    /// Report a failure as one line of JSON, with the exit status 3 if the method did not run, and 4 if it may have
+    #[arg(long)]
+    json_errors: bool,
     /// Send this file as the method's stream of bytes; - is standard input
     #[arg(long, value_name = "FILE")]
     input: Option<PathBuf>,
@@ -68,11 +71,19 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result {
+        let mut has_left = false;
+        let result = self.call_and_print(&mut has_left).await;
+        result.map_err(|error| if self.json_errors { error.into_json(has_left) } else { error })
+    }
+
+    async fn call_and_print(&self, has_left: &mut bool) -> Result {
+        self.network.check_target(&self.peer)?;
         let arguments = args::json_arguments(&self.arguments)?;
         let input = self.input.as_deref().map(streams::input).transpose()?;
         let output = Output::open(self.output.as_deref())?;
         let session = self.network.connect_with(Role::Caller, |peer| self.configure(peer)).await?;
         let mut interrupt = Interrupt::catch()?;
+        *has_left = true;
         let result = match interrupt
             .run_until_signal(self.follow(self.call(&session, arguments, input), output))
             .await
@@ -155,6 +166,7 @@ impl Args {
         if failure.code() == Code::InvalidParams && failure.message().contains("takes a stream") {
             report = report.hint("give it a file with --input");
         }
+        let report = session.suggest(&self.peer, &self.method, failure, report).await;
         session.add_hints(&self.peer, failure, report).await
     }
 

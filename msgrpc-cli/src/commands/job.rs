@@ -85,7 +85,7 @@ impl JobArgs {
         &self,
         ask: impl AsyncFnOnce(DynamicJob) -> msgrpc::Result<JobState<Value>>,
     ) -> Result {
-        let session = self.network.connect().await?;
+        let session = self.network.connect_to(&self.peer).await?;
         let state = session.with_hints(&self.peer, ask(self.job(&session)).await).await;
         session.close().await;
         output::line(as_json(state?))

@@ -40,7 +40,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result {
-        let session = self.network.connect().await?;
+        let session = self.network.connect_to(&self.peer).await?;
         let client = session.peer().dynamic(Target::new(&self.peer).timeout(self.timeout));
         let mut request = client.lease(&self.paths[0]).for_(self.duration);
         for path in &self.paths[1..] {
@@ -50,7 +50,7 @@ impl Args {
             request = request.take_over();
         }
         let generation = session.with_hints(&self.peer, request.without_handle().await).await;
-        if generation.is_ok() && !self.network.has_name() {
+        if generation.is_ok() && self.network.chosen_name().is_none() {
             output::diagnostic(format_args!(
                 "note: only calls with --name {} can use this lease",
                 session.peer().name()

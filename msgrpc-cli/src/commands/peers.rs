@@ -7,7 +7,7 @@ use msgrpc::tap::Observed;
 use tokio::time::timeout;
 
 use crate::error::{Error, Result};
-use crate::network::{Network, Remote};
+use crate::network::{Network, Remote, Role};
 use crate::{args, output};
 
 const EXAMPLES: &str = "\
@@ -66,7 +66,7 @@ impl Args {
     }
 
     async fn on_direct_link(&self) -> Result<Vec<String>> {
-        let session = self.network.connect().await?;
+        let session = self.network.connect_as(Role::Caller).await?;
         let _ = timeout(self.timeout, session.peer().watch_peers().recv()).await;
         let names = session.peer().peers();
         session.close().await;

@@ -43,6 +43,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result {
+        self.network.check_target(&self.peer)?;
         let session = self.network.connect_as(Role::Subscriber).await?;
         let result = Interrupt::catch()?.run_until_signal(self.watch(&session)).await;
         session.close().await;
@@ -53,7 +54,13 @@ impl Args {
         let subscribe = session.peer().dynamic(&self.peer).subscribe(&self.event.path, &self.event.name);
         let subscribe = if self.report_loss { subscribe.report_loss() } else { subscribe };
         let subscribed = subscribe.without_cursor().timeout(self.timeout).await;
-        let events = session.with_hints(&self.peer, subscribed).await?;
+        let events = match subscribed {
+            Ok(events) => events,
+            Err(failure) => {
+                let report = session.suggest(&self.peer, &self.event, &failure, failure.clone().into()).await;
+                return Err(session.add_hints(&self.peer, &failure, report).await);
+            }
+        };
         output::diagnostic(format_args!("watching {} at {}", self.event, self.peer));
         match events.into_state() {
             Ok(state) => self.print_state(state).await,

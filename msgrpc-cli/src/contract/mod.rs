@@ -3,7 +3,7 @@
 
 pub mod asyncapi;
 pub mod check;
-mod notation;
-mod signatures;
+pub mod notation;
+pub mod signatures;
 
 pub use signatures::signatures;

@@ -28,7 +28,7 @@ fn service(service: &Service) -> String {
     documented(service.doc(), &heading) + &members.join("\n")
 }
 
-fn method(method: &Method) -> String {
+pub fn method(method: &Method) -> String {
     let kind = match method.semantics() {
         Semantics::Query => "query",
         Semantics::IdempotentCommand => "idempotent command",
@@ -58,7 +58,7 @@ fn method(method: &Method) -> String {
     )
 }
 
-fn event(event: &Event) -> String {
+pub fn event(event: &Event) -> String {
     let mark = if event.is_deprecated() { "deprecated " } else { "" };
     if let (true, [value]) = (event.is_state(), event.params()) {
         let schema = value.schema().map(|schema| format!(": {}", notation::of(schema.as_value())));
@@ -77,7 +77,7 @@ fn params(params: &[Param]) -> String {
     params.iter().map(param).collect::<Vec<_>>().join(", ")
 }
 
-fn definition(type_name: &str, schema: &Value) -> String {
+pub fn definition(type_name: &str, schema: &Value) -> String {
     let heading = format!("type {} =", name(type_name));
     let mut text = format!("{heading} {}", notation::of(schema));
     if let Some((open, members, close)) = members(schema)

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use fluent_uri::pct_enc::{EStr, encoder::IUserinfo};
 use msgrpc::tap::Tap;
 use msgrpc::{Endpoint, KeyRing, SetupError, Tls, mqtt};
+use msgrpc_transport::internal::ConnectionFailure;
 
 use crate::error::{Error, Result};
 use crate::{output, secrets};
@@ -13,8 +14,6 @@ use crate::{output, secrets};
 const PASSWORD_VARIABLE: &str = "MSGRPC_PASSWORD";
 const BROKER_SCHEMES: [&str; 4] = ["mqtt", "mqtts", "ws", "wss"];
 const DIRECT_SCHEMES: [&str; 5] = ["onp", "onps", "onp+serial", "npc", "npcs"];
-/// How the library's message begins when it was the broker that failed, and not a listener.
-const BROKER_FAILURE: &str = "could not connect to";
 
 // No `Debug`: the URL may hold a password.
 #[derive(clap::Args)]
@@ -55,7 +54,7 @@ pub struct Connection {
     header: Vec<(String, String)>,
     /// Permit an unencrypted connection beyond loopback
     #[arg(long)]
-    allow_plaintext: bool,
+    pub allow_plaintext: bool,
 }
 
 /// What a URL leads to.
@@ -97,17 +96,21 @@ impl Connection {
     /// The endpoint at the URL, unless that would put plaintext on a network without --allow-plaintext.
     pub fn endpoint(&self) -> Result<Endpoint> {
         self.remote()?;
-        let mut endpoint = Endpoint::new(&self.url).mqtt(self.mqtt_options());
-        if endpoint.is_exposed().map_err(Error::usage)? && !self.allow_plaintext {
-            return Err(Error::usage("the URL is neither encrypted nor on loopback").hint(
-                "use TLS (mqtts, wss, onps, npcs), or add --allow-plaintext if you trust that network",
-            ));
-        }
+        let mut endpoint = self.refuse_exposed(Endpoint::new(&self.url).mqtt(self.mqtt_options()))?;
         if let Some(tls) = self.tls()? {
             endpoint = endpoint.tls(tls);
         }
         if let Some((username, password)) = self.credentials()? {
             endpoint = endpoint.credentials(username, password);
+        }
+        Ok(endpoint)
+    }
+
+    pub fn refuse_exposed(&self, endpoint: Endpoint) -> Result<Endpoint> {
+        if endpoint.is_exposed().map_err(Error::usage)? && !self.allow_plaintext {
+            return Err(Error::usage("the URL is neither encrypted nor on loopback").hint(
+                "use TLS (mqtts, wss, onps, npcs), or add --allow-plaintext if you trust that network",
+            ));
         }
         Ok(endpoint)
     }
@@ -150,25 +153,72 @@ impl Connection {
 
     /// Tells a connection that failed from settings that were wrong before one was tried.
     pub fn start_error(&self, cause: SetupError) -> Error {
-        let message = cause.to_string();
         if !cause.is_connection_failure() {
-            return Error::usage(message);
+            return Error::usage(cause);
         }
-        let error = Error::from(msgrpc::Error::from(cause));
-        if message.contains("certificate") {
-            error
-                .hint("--tls-ca, --tls-pin, --tls-server-name, --tls-cert and --tls-key set the certificates")
-        } else if message.contains("ALPN") {
-            error.hint("--tls-alpn sets the protocol")
-        } else if !message.starts_with(BROKER_FAILURE) {
-            error
-        } else if message.contains("credentials") {
-            error.hint(format_args!("log in with --username, and --password-file or {PASSWORD_VARIABLE}"))
-        } else {
-            error.hint(
-                "name a running broker with --url or MSGRPC_URL; `msgrpc broker` starts one to try things",
-            )
-        }
+        let remedy = self.remedy(&cause);
+        remedy.into_iter().fold(msgrpc::Error::from(cause).into(), Error::hint)
+    }
+
+    /// What the flags can do about a connection that failed.
+    pub fn remedy(&self, cause: &SetupError) -> Option<String> {
+        let message = cause.to_string();
+        let is_broker = self.remote().is_ok_and(|remote| remote != Remote::Peer);
+        let remedy = match cause.connection_failure()? {
+            _ if message.contains("ALPN") && !message.contains("certificate") => {
+                "--tls-alpn sets the protocol"
+            }
+            failure if failure == ConnectionFailure::Tls || message.contains("certificate") => {
+                "--tls-ca, --tls-pin, --tls-server-name, --tls-cert and --tls-key set the certificates"
+            }
+            ConnectionFailure::Credentials => {
+                return Some(format!("log in with --username, and --password-file or {PASSWORD_VARIABLE}"));
+            }
+            ConnectionFailure::AccessRules => {
+                "the broker's access rules must know the command's name, which --name and --key choose"
+            }
+            ConnectionFailure::Unreachable | ConnectionFailure::Protocol if is_broker => {
+                "name a running broker with --url or MSGRPC_URL; `msgrpc broker` starts one to try things"
+            }
+            _ => return None,
+        };
+        Some(remedy.to_owned())
+    }
+
+    /// The URL without a user or a password, and without a WebSocket's query, which may be a signature.
+    pub fn public_url(&self) -> String {
+        let (scheme, rest) = self.url.trim().split_once("://").unwrap_or_default();
+        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let place = place.rsplit_once('@').map_or(place, |(_, place)| place);
+        let is_websocket = scheme.to_ascii_lowercase().starts_with("ws");
+        let is_public = |option: &&str| {
+            !option.is_empty() && !option.contains('@') && (!is_websocket || *option == "protocol=4")
+        };
+        let options: Vec<_> = query.split('&').filter(is_public).collect();
+        let separator = if options.is_empty() { "" } else { "?" };
+        format!("{scheme}://{place}{separator}{}", options.join("&"))
+    }
+
+    /// Without a password or a header.
+    pub(super) fn flags(&self) -> Vec<String> {
+        let mut flags = vec![format!("--url={}", self.public_url())];
+        let texts = [
+            ("--prefix", self.prefix.clone()),
+            ("--username", self.username()),
+            ("--tls-server-name", self.tls_server_name.clone()),
+        ];
+        flags.extend(texts.into_iter().filter_map(|(flag, text)| Some(format!("{flag}={}", text?))));
+        flags.extend(self.tls_alpn.iter().map(|name| format!("--tls-alpn={name}")));
+        let files = [
+            ("--password-file", &self.password_file),
+            ("--tls-ca", &self.tls_ca),
+            ("--tls-cert", &self.tls_cert),
+            ("--tls-key", &self.tls_key),
+        ];
+        flags.extend(files.into_iter().filter_map(|(flag, path)| Some(path_flag(flag, path.as_deref()?))));
+        flags.extend(self.tls_pin.iter().map(|path| path_flag("--tls-pin", path)));
+        flags.extend(self.allow_plaintext.then(|| "--allow-plaintext".to_owned()));
+        flags
     }
 
     fn tls(&self) -> Result<Option<Tls>> {
@@ -217,6 +267,11 @@ impl Connection {
             None => (decoded(userinfo), None),
         })
     }
+}
+
+/// With the whole path, so that it holds in any folder.
+pub(super) fn path_flag(flag: &str, path: &Path) -> String {
+    format!("{flag}={}", std::path::absolute(path).as_deref().unwrap_or(path).display())
 }
 
 fn header(text: &str) -> std::result::Result<(String, String), &'static str> {

@@ -1,12 +1,16 @@
 //! The options that the subcommands share, and the peer that they make of them.
 
 mod connection;
+pub mod describe;
+pub mod probe;
 mod session;
+pub mod suggest;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use msgrpc::{KeyRing, Peer, PeerBuilder, SigningKey, mqtt};
+use msgrpc::{Endpoint, KeyLookup, KeyRing, Peer, PeerBuilder, SigningKey, mqtt};
+use msgrpc_transport::internal::recognises;
 
 pub use connection::{Connection, Remote};
 pub use session::Session;
@@ -16,6 +20,9 @@ use crate::{args, secrets};
 
 /// How long a graceful shutdown may take.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+/// The group of which the command is a replica.
+const GROUP: &str = "cli";
+const SHARED_RENEWAL: Duration = Duration::from_secs(5);
 
 /// The options of a subcommand that takes part in the network as a peer. Flatten it after the other fields.
 #[derive(clap::Args)]
@@ -42,15 +49,64 @@ pub enum Role {
     Finder,
     /// A server forgets a subscriber when it goes offline, so a subscriber needs a presence and a will.
     Subscriber,
+    /// A subscriber that needs that list too.
+    Console,
+}
+
+/// Who the command is, with its key files read.
+pub struct Identity {
+    pub name: String,
+    /// A replica has no presence, and does not evict whoever else has its name.
+    pub is_replica: bool,
+    pub key: Option<SigningKey>,
+    pub trusted: Option<KeyRing>,
+}
+
+impl Identity {
+    /// Whether the folder of trusted keys, which a site usually shares, has another key under the command's own name.
+    pub fn has_wrong_key(&self) -> bool {
+        let on_file = self.trusted.as_ref().and_then(|folder| folder.key_of(&self.name));
+        on_file.zip(self.key.as_ref()).is_some_and(|(on_file, key)| !recognises(&on_file, key))
+    }
 }
 
 impl Network {
-    /// Whether the next command with these options will be the same peer.
-    pub fn has_name(&self) -> bool {
-        self.name.is_some() || self.key.is_some()
+    /// The name by which the next command with these options will be the same peer.
+    pub fn chosen_name(&self) -> Option<String> {
+        self.name.clone().or_else(|| Some(self.key.as_ref()?.file_stem()?.to_str()?.to_owned()))
     }
 
-    pub async fn connect(&self) -> Result<Session> {
+    pub fn identity(&self, role: Role) -> Result<Identity> {
+        let chosen_name = self.chosen_name();
+        let subscribes = matches!(role, Role::Subscriber | Role::Console);
+        Ok(Identity {
+            is_replica: self.connection.remote()? == Remote::Broker
+                && self.name.is_none()
+                && (!subscribes || chosen_name.is_some()),
+            name: chosen_name.unwrap_or_else(random_name),
+            key: self.key.as_deref().map(signing_key).transpose()?,
+            trusted: self.trust.as_deref().map(trusted_keys).transpose()?,
+        })
+    }
+
+    /// Refuses to take the place of the server that is to be called.
+    pub fn check_target(&self, server: &str) -> Result {
+        let evicts = match self.connection.remote()? {
+            Remote::Broker => self.name.as_deref() == Some(server),
+            Remote::Mqtt311Broker => self.chosen_name().as_deref() == Some(server),
+            Remote::Peer => false,
+        };
+        if evicts {
+            return Err(Error::usage(format_args!(
+                "under the name {server}, this command would evict that peer from the broker"
+            ))
+            .hint("--name and MSGRPC_NAME are the caller's own name: leave it out, or choose another"));
+        }
+        Ok(())
+    }
+
+    pub async fn connect_to(&self, server: &str) -> Result<Session> {
+        self.check_target(server)?;
         self.connect_as(Role::Caller).await
     }
 
@@ -63,42 +119,62 @@ impl Network {
         role: Role,
         configure: impl FnOnce(PeerBuilder) -> PeerBuilder,
     ) -> Result<Session> {
-        let remote = self.connection.remote()?;
-        let key = self.key.as_deref().map(signing_key).transpose()?;
-        let trusted = self.trust.as_deref().map(trusted_keys).transpose()?;
-        let chosen_name =
-            self.name.clone().or_else(|| Some(self.key.as_ref()?.file_stem()?.to_str()?.to_owned()));
-        // A replica has no presence, and does not evict whoever else has its name.
-        let is_replica = remote == Remote::Broker
-            && self.name.is_none()
-            && (role != Role::Subscriber || chosen_name.is_some());
-        let scope = if role == Role::Finder { mqtt::PresenceScope::All } else { mqtt::PresenceScope::Named };
-        let mut options = self.connection.mqtt_options().presence(scope);
-        if chosen_name.is_none() {
-            // Nobody will come back for this session.
-            options = options.session_expiry(Duration::ZERO);
+        let identity = self.identity(role)?;
+        let mut builder = self.builder(&identity).connect(self.endpoint(role)?);
+        if identity.is_replica {
+            // Another command with this key may end the subscriptions that the two share.
+            builder = builder.replica_of(GROUP).unsubscribe_as_replica().resubscribe_every(SHARED_RENEWAL);
         }
-        let endpoint = self.connection.endpoint()?.mqtt(options);
-        let name = chosen_name.unwrap_or_else(|| format!("cli-{:012x}", rand::random::<u64>() >> 16));
+        let peer = configure(builder).start().await.map_err(|cause| self.connection.start_error(cause))?;
+        Ok(Session {
+            peer,
+            identity,
+            remote: self.connection.remote()?,
+            logs_in: self.connection.username().is_some(),
+            has_certificate: self.connection.has_certificate(),
+        })
+    }
 
-        let mut builder = Peer::builder(name).connect(endpoint).drain_timeout(DRAIN_TIMEOUT);
-        if is_replica {
-            builder = builder.replica_of("cli");
-        }
+    /// A peer that has nowhere to connect yet.
+    pub fn builder(&self, identity: &Identity) -> PeerBuilder {
+        let mut builder = Peer::builder(&identity.name).drain_timeout(DRAIN_TIMEOUT);
         if let Some(prefix) = &self.connection.prefix {
             builder = builder.prefix(prefix);
         }
-        if let Some(key) = key {
-            builder = builder.sign_with(key);
+        if let Some(key) = &identity.key {
+            builder = builder.sign_with(key.clone());
         }
-        if let Some(trusted) = &trusted {
+        if let Some(trusted) = &identity.trusted {
             builder = builder.trust(trusted.clone());
         }
-        let peer = configure(builder).start().await.map_err(|cause| self.connection.start_error(cause))?;
-        let has_certificate = self.connection.has_certificate();
-        let logs_in = self.connection.username().is_some();
-        Ok(Session { peer, remote, signs: self.key.is_some(), logs_in, has_certificate, trusted })
+        builder
     }
+
+    fn endpoint(&self, role: Role) -> Result<Endpoint> {
+        let scope = match role {
+            Role::Finder | Role::Console => mqtt::PresenceScope::All,
+            Role::Caller | Role::Subscriber => mqtt::PresenceScope::Named,
+        };
+        let mut options = self.connection.mqtt_options().presence(scope);
+        if self.chosen_name().is_none() {
+            // Nobody will come back for this session.
+            options = options.session_expiry(Duration::ZERO);
+        }
+        Ok(self.connection.endpoint()?.mqtt(options))
+    }
+
+    /// The flags with which another command joins in the same way. They hold no secret, and no `--name`, which would evict.
+    pub fn flags(&self) -> Vec<String> {
+        let mut flags = self.connection.flags();
+        for (flag, path) in [("--key", &self.key), ("--trust", &self.trust)] {
+            flags.extend(path.as_deref().map(|path| connection::path_flag(flag, path)));
+        }
+        flags
+    }
+}
+
+pub fn random_name() -> String {
+    format!("cli-{:012x}", rand::random::<u64>() >> 16)
 }
 
 fn signing_key(file: &Path) -> Result<SigningKey> {

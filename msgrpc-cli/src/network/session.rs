@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use msgrpc::{Code, DropReason, KeyLookup, KeyRing, Peer};
+use msgrpc::{Code, DropReason, KeyLookup, Peer};
 
-use super::Remote;
+use super::{Identity, Remote};
 use crate::args::shell_quoted;
 use crate::error::Error;
 
@@ -15,15 +15,18 @@ const PRESENCE_TIMEOUT: Duration = Duration::from_millis(300);
 pub struct Session {
     pub(super) peer: Peer,
     pub(super) remote: Remote,
-    pub(super) signs: bool,
+    pub(super) identity: Identity,
     pub(super) logs_in: bool,
     pub(super) has_certificate: bool,
-    pub(super) trusted: Option<KeyRing>,
 }
 
 impl Session {
     pub fn peer(&self) -> &Peer {
         &self.peer
+    }
+
+    pub fn trusted(&self) -> Option<msgrpc::KeyRing> {
+        self.identity.trusted.clone()
     }
 
     pub async fn close(self) {
@@ -42,7 +45,8 @@ impl Session {
         if self.remote != Remote::Peer && failure.code() == Code::Timeout {
             let _ = self.peer.wait_for(server, PRESENCE_TIMEOUT).await;
         }
-        let hints = [self.hint(server, failure), self.access_rules_hint(failure)];
+        let hints =
+            [self.hint(server, failure), self.access_rules_hint(failure), doctor_hint(server, failure)];
         hints.into_iter().flatten().fold(report, Error::hint)
     }
 
@@ -68,7 +72,9 @@ impl Session {
                 self.peer.name()
             )),
             Code::TransportError if failure.message().contains("nobody on") => self.offline_hint(server),
-            Code::TransportError if self.trusted.as_ref().is_some_and(|it| it.key_of(server).is_none()) => {
+            Code::TransportError
+                if self.identity.trusted.as_ref().is_some_and(|it| it.key_of(server).is_none()) =>
+            {
                 Some(format!(
                     "no answer can be accepted until the --trust folder holds {server}.pub or {server}.hmac"
                 ))
@@ -118,7 +124,9 @@ impl Session {
     }
 
     fn signing_hint(&self) -> String {
-        if self.signs {
+        if self.identity.has_wrong_key() {
+            format!("--key is not the key that the --trust folder has for {}", self.peer.name())
+        } else if self.identity.key.is_some() {
             format!("it must also trust this key under the name {}", self.peer.name())
         } else {
             "if it requires signatures, add --key".to_owned()
@@ -141,4 +149,11 @@ impl Session {
             }
         }
     }
+}
+
+fn doctor_hint(server: &str, failure: &msgrpc::Error) -> Option<String> {
+    let is_silence = failure.code() == Code::Timeout && !failure.message().starts_with("the ticket");
+    is_silence.then(|| {
+        format!("`msgrpc doctor {}`, with the same options, looks for the cause", shell_quoted(server))
+    })
 }

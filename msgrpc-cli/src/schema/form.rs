@@ -41,6 +41,14 @@ impl<'a> Form<'a> {
     fn new(kind: Kind<'a>, rules: Vec<(&'static str, &'a Value)>) -> Self {
         Self { kind, rules, aliases: Vec::new(), is_other: false }
     }
+
+    pub fn rule(&self, keyword: &str) -> Option<&'a Value> {
+        self.rules.iter().find(|(name, _)| *name == keyword).map(|(_, value)| *value)
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.kind, Kind::Literal(Value::Null))
+    }
 }
 
 pub enum Kind<'a> {

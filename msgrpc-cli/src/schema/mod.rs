@@ -1,15 +1,20 @@
-//! The command's JSON Schema reader, which `describe`, `check`, `asyncapi` and `gen` share.
+//! The command's JSON Schema reader, which every subcommand shares.
 //!
 //! `form` reads the keywords that restrict a value, and `number` its numeric range. This file reads those that
-//! lead to other schemas. Following them is left to the caller: `check` expands every reference, while
-//! `describe` and `gen` keep the names.
+//! lead to other schemas. `describe` and `gen` keep the names of references, while `expand` follows them: for `check`,
+//! to make a `sample`, and to see whether a value `fits`.
 
+mod expand;
+mod fits;
 mod form;
 mod number;
+mod sample;
 mod validate;
 
+use msgrpc::schemars::Schema;
 use serde_json::{Map, Value};
 
+pub use expand::{Definitions, StepLimit};
 pub use form::{Form, Keywords, Kind, List, Object, Schemas};
 pub use number::integer_bits;
 pub use validate::validate;
@@ -42,6 +47,11 @@ impl<'a> Subschemas<'a> {
 /// The definition that the value of a `$ref` names, or `None` if it points anywhere else.
 pub fn definition_name(reference: &Value) -> Option<&str> {
     reference.as_str()?.strip_prefix("#/$defs/")
+}
+
+/// A missing schema allows any value.
+pub fn of(schema: Option<&Schema>) -> Schemas<'_> {
+    schema.map(Schema::as_value).into_iter().collect()
 }
 
 pub fn description(schema: &Value) -> Option<&str> {

@@ -130,6 +130,24 @@ impl NumberRange {
         })
     }
 
+    /// The one nearest to 1, which is less often a special case than 0 is.
+    pub fn sample(&self, multiple_of: Option<f64>) -> msgrpc::Value {
+        let one = Limit::integer(1);
+        let mut nearest = if one < self.min {
+            self.min
+        } else if one > self.max {
+            self.max
+        } else {
+            one
+        };
+        let step = multiple_of.or(self.is_integer.then_some(1.0)).filter(|step| nearest.0 % step != 0.0);
+        if let Some(step) = step {
+            let above = Limit::float((nearest.0 / step).ceil() * step);
+            nearest = if above <= self.max { above } else { Limit::float(above.0 - step) };
+        }
+        if self.is_integer { msgrpc::Value::Integer(nearest.1) } else { msgrpc::Value::Float(nearest.0) }
+    }
+
     /// Integers fit floats, since that is how they are decoded.
     pub fn is_within(&self, other: &Self) -> bool {
         (self.is_integer || !other.is_integer) && other.min <= self.min && self.max <= other.max

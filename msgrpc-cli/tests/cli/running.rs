@@ -49,9 +49,14 @@ impl Running {
 
     #[cfg(unix)]
     pub fn signal(self, name: &str) -> Ended {
+        self.send_signal(name);
+        self.end()
+    }
+
+    #[cfg(unix)]
+    pub fn send_signal(&self, name: &str) {
         let kill = format!("kill -s {name} {}", self.child.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
-        self.end()
     }
 
     /// Waits for the command's end, and gives what has not been read.

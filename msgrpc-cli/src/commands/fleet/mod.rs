@@ -36,7 +36,7 @@ pub struct Args {
     /// The service's path and the method's name, as they travel: plant.writeSetpoint
     #[arg(value_name = "PATH.METHOD")]
     method: Member,
-    /// One JSON value for each argument: 1200, true, '"text"', '{"key": [1, 2]}'
+    /// One JSON value for each argument: 1200, true, '"text"', '{"key": [1, 2]}', or @FILE
     #[arg(value_name = "JSON_ARG", allow_negative_numbers = true)]
     arguments: Vec<String>,
     /// How long to wait for each peer's answer or ticket, and so how late its method may start
@@ -69,6 +69,7 @@ impl Args {
     pub async fn run(self) -> Result {
         let arguments = args::json_arguments(&self.arguments)?;
         let listed = names::read(&self.peers)?;
+        listed.iter().try_for_each(|peer| self.network.check_target(peer))?;
         let role = if self.matching.is_some() { Role::Finder } else { Role::Caller };
         let configure = |peer: msgrpc::PeerBuilder| {
             let peer = if self.json { peer.encoding(msgrpc::Encoding::Json) } else { peer };

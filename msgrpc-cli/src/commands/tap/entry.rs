@@ -7,6 +7,7 @@ use msgrpc::tap::{ObservedFrame, Verdict};
 
 use super::pairing::Paired;
 use super::payload;
+use crate::skew::Skew;
 
 /// What is shown of any one field, for people.
 const MAX_CHARS: usize = 200;
@@ -36,6 +37,9 @@ impl Entry {
         };
         let batch = payload.as_mut().ok().filter(|_| is_stream).and_then(take_batch);
         let entry = Self { time: SystemTime::now() - frame.heard_at().elapsed(), ..Self::new(kind) };
+        let signed_at = frame.timestamp();
+        let skew = signed_at.map(|time| Skew::between(time, entry.time)).filter(Skew::is_stale);
+        let ts = signed_at.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
         entry
             .with("from", Some(frame.source()))
             .with("to", frame.target())
@@ -54,6 +58,8 @@ impl Entry {
             .with("seq", frame.seq())
             .with("epoch", frame.epoch())
             .with("retained", frame.is_retained().then_some(true))
+            .with("ts", ts.map(|since_1970| since_1970.as_millis() as u64))
+            .with("skewSeconds", skew.map(|skew| skew.seconds()))
             .with("signature", frame.verdict().map(verdict))
             .with("correlation", Some(frame.correlation()).filter(|it| !it.is_empty()).map(text_or_hex))
             .with("unreadable", payload.as_ref().err().cloned())
@@ -130,7 +136,7 @@ fn take_batch(payload: &mut Value) -> Option<String> {
     })
 }
 
-fn verdict(verdict: Verdict) -> &'static str {
+pub fn verdict(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Valid => "valid",
         Verdict::UnknownSigner => "unknown-signer",

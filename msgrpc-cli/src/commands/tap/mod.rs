@@ -1,8 +1,8 @@
 //! `msgrpc tap`. `pairing` finds the request of each answer, `payload` decodes, and `entry` is one line of output.
 
-mod entry;
-mod pairing;
-mod payload;
+pub mod entry;
+pub mod pairing;
+pub mod payload;
 
 use std::path::PathBuf;
 

@@ -16,12 +16,15 @@ pub struct Paired {
     pub path: String,
     pub method: String,
     pub elapsed: Duration,
+    /// What [`Pairing::last_request`] said of the request.
+    pub request: u64,
 }
 
 struct PendingRequest {
     path: String,
     method: String,
     heard_at: Instant,
+    number: u64,
 }
 
 /// The hash of the server and the correlation, then that of the caller. A correlation may have 64 KiB, and two
@@ -40,11 +43,17 @@ struct CallId<'a> {
 #[derive(Default)]
 pub struct Pairing {
     hasher: RandomState,
+    requests: u64,
     recent: BTreeMap<Key, PendingRequest>,
     older: BTreeMap<Key, PendingRequest>,
 }
 
 impl Pairing {
+    /// The number of the request that was observed last. They are counted from 1.
+    pub fn last_request(&self) -> u64 {
+        self.requests
+    }
+
     pub fn observe(&mut self, frame: &ObservedFrame) -> Option<Paired> {
         let correlation = frame.correlation();
         if frame.is_retained() {
@@ -55,7 +64,10 @@ impl Pairing {
                 let call_id = CallId { server: frame.target()?, correlation, caller: Some(frame.source()) };
                 let path = shortened(frame.path().unwrap_or_default());
                 let method = shortened(frame.method().unwrap_or_default());
-                self.insert_request(call_id, PendingRequest { path, method, heard_at: frame.heard_at() });
+                self.requests += 1;
+                let request =
+                    PendingRequest { path, method, heard_at: frame.heard_at(), number: self.requests };
+                self.insert_request(call_id, request);
                 None
             }
             "result" | "error" | "ticket" => {
@@ -89,7 +101,12 @@ impl Pairing {
         [&mut self.recent, &mut self.older].into_iter().find_map(|requests| {
             let (&key, request) = requests.range(keys.clone()).next()?;
             let elapsed = heard_at.saturating_duration_since(request.heard_at);
-            let paired = Paired { path: request.path.clone(), method: request.method.clone(), elapsed };
+            let paired = Paired {
+                path: request.path.clone(),
+                method: request.method.clone(),
+                elapsed,
+                request: request.number,
+            };
             if is_last {
                 requests.remove(&key);
             }
@@ -111,7 +128,7 @@ mod tests {
     }
 
     fn request(method: &str, heard_at: Instant) -> PendingRequest {
-        PendingRequest { path: "plant".to_owned(), method: method.to_owned(), heard_at }
+        PendingRequest { path: "plant".to_owned(), method: method.to_owned(), heard_at, number: 0 }
     }
 
     #[test]

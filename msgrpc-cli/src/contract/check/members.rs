@@ -5,11 +5,11 @@ use msgrpc::schemars::Schema;
 
 use super::Change;
 use super::Severity::{self, Accepted, Breaking, Compatible, Warning};
-use super::expand::Definitions;
 use super::finding::{Direction, Finding};
 use super::types::{self, Type};
 use crate::contract::notation::{self, name};
 use crate::error::{Error, Result};
+use crate::schema::Definitions;
 use crate::schema::UNTYPED;
 
 pub fn compare(old: &Contract, new: &Contract, allows_major: bool) -> Result<Vec<Change>> {

@@ -1,10 +1,9 @@
 //! `msgrpc check`: what changed between two contracts, and whether callers built for the older one still work.
 //!
-//! `members` compares services, methods and events. For their types, `expand` follows references and
+//! `members` compares services, methods and events. For their types, `schema::expand` follows references and
 //! alternatives, `forms` compares a form that is written with one that is read, `types` carries that through
 //! whole types, `variants` looks for values that another variant would take, and `finding` judges each difference by the direction in which the value travels.
 
-mod expand;
 mod finding;
 mod forms;
 mod members;

@@ -7,11 +7,11 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use serde_json::Value;
 
-use super::expand::{Definitions, StepLimit};
 use super::finding::{Direction, Finding};
 use super::forms::{Part, diff};
 use super::variants;
 use crate::contract::notation;
+use crate::schema::{Definitions, StepLimit};
 use crate::schema::{Form, Kind, Schemas};
 
 /// A type, and the named types that it may refer to.

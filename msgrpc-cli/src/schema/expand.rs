@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use msgrpc::contract::Service;
 use serde_json::Value;
 
-use crate::schema::{Form, Keywords, Schemas, Subschemas, definition_name};
+use super::{Form, Keywords, Schemas, Subschemas, definition_name};
 
 /// Alternatives multiply, and a contract may be untrusted. No type that a program uses comes near this.
 const MAX_STEPS: usize = 2_000_000;
