@@ -61,7 +61,7 @@ pub fn compare(lab: &Lab, options: &Options) -> Result<Results> {
     for case in options.cases() {
         let mut field = Vec::new();
         for subject in options.subjects() {
-            for runtime in options.runtimes() {
+            for runtime in options.runtimes().into_iter().filter(|runtime| subject.runs_on(*runtime)) {
                 let variant = choose_variant(lab, case, subject, variants(options, case, subject, runtime))?;
                 field.push((Entrant::Subject(subject), Some(variant.unwrap_or(Variant::on(runtime)))));
             }

@@ -16,6 +16,7 @@ pub enum Daemon {
     },
     /// It publishes its counters each second.
     CountingMosquitto,
+    Forwarder,
     Nats,
     Redis,
 }
@@ -27,6 +28,7 @@ impl Daemon {
                 Some(Self::Mosquitto { nodelay: true })
             }
             Subject::MqttDefaultBroker => Some(Self::Mosquitto { nodelay: false }),
+            Subject::MqttForwarder | Subject::MqttHmacForwarder | Subject::BareRumqttcForwarder => Some(Self::Forwarder),
             Subject::Nats => Some(Self::Nats),
             _ => None,
         }
@@ -35,6 +37,7 @@ impl Daemon {
     pub fn locate(self) -> Result<PathBuf> {
         let program = match self {
             Self::Mosquitto { .. } | Self::CountingMosquitto => "mosquitto",
+            Self::Forwarder => return Ok(std::env::current_exe()?.with_file_name("bench-forwarder")),
             Self::Nats => "nats-server",
             Self::Redis => "redis-server",
         };
@@ -64,6 +67,10 @@ impl Daemon {
                 let config = folder.join("mosquitto.conf");
                 std::fs::write(&config, format!("listener {port} {host}\nallow_anonymous true\n{tuning}"))?;
                 command.arg("-c").arg(config);
+                "broker"
+            }
+            Self::Forwarder => {
+                command.arg(address.to_string());
                 "broker"
             }
             Self::Nats => {

@@ -143,8 +143,7 @@ impl<'a> Lab<'a> {
         let _broker =
             Daemon::broker_for(job.subject).map(|broker| broker.start(address, folder)).transpose()?;
         let side = |verb: &str| {
-            let program = if job.subject.is_ours() { "bench-ours" } else { "bench-rivals" };
-            let mut command = Command::new(self.programs.join(program));
+            let mut command = Command::new(self.programs.join(job.subject.program()));
             command.args([verb, &name(&job.subject), &address.to_string()]).args(job.variant.flags());
             command
         };

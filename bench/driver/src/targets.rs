@@ -1,10 +1,12 @@
-//! The ratios that msgrpc aims for, each against the best variant of its yardstick.
+//! The ratios that msgrpc aims for.
 
 use bench_harness::sample::Sample;
+use bench_harness::subject::Runtime::{self, CurrentThread, MultiThread};
 use bench_harness::subject::Subject::{
-    self, BareRumqttc, Mqtt, MqttDefaultBroker, MqttHmac, Npc, Onp, OnpCommand, OnpEd25519, Tarpc,
+    self, BareRumqttc, BareRumqttcForwarder, Mqtt, MqttDefaultBroker, MqttForwarder, MqttHmac, MqttHmacForwarder, Npc, Onp,
+    OnpCommand, OnpEd25519, OnpTraced, Tarpc,
 };
-use bench_harness::subject::{Runtime, name};
+use bench_harness::subject::name;
 
 use self::Bound::{P50AtMost, RateAtLeast};
 use crate::calls::{Entrant, Results};
@@ -17,19 +19,46 @@ enum Bound {
     P50AtMost(f64),
 }
 
-const TARGETS: [(Subject, Case, Bound, Entrant); 11] = [
-    (Onp, Add64, RateAtLeast(1.5), Entrant::Subject(Tarpc)),
-    (Npc, Add64, RateAtLeast(1.5), Entrant::Subject(Tarpc)),
-    (Onp, Echo16k64, RateAtLeast(1.5), Entrant::Subject(Tarpc)),
-    (Npc, Echo16k64, RateAtLeast(1.5), Entrant::Subject(Tarpc)),
-    (Onp, Add1, P50AtMost(1.1), Entrant::Subject(Tarpc)),
-    (Npc, Add1, P50AtMost(1.1), Entrant::Subject(Tarpc)),
-    (OnpCommand, Add64, RateAtLeast(1.0), Entrant::Subject(Tarpc)),
-    (Mqtt, Add64, RateAtLeast(0.9), Entrant::Subject(BareRumqttc)),
-    (MqttHmac, Add64, RateAtLeast(0.85), Entrant::Subject(Mqtt)),
-    (MqttDefaultBroker, Add1, P50AtMost(1.5), Entrant::Subject(Mqtt)),
-    (OnpEd25519, Add64, RateAtLeast(0.7), Entrant::Ed25519Ceiling),
+/// An entrant on one runtime, or on that which suits it best.
+#[derive(Clone, Copy)]
+struct Side(Entrant, Option<Runtime>);
+
+const fn best(subject: Subject) -> Side {
+    Side(Entrant::Subject(subject), None)
+}
+
+const fn multi_thread(subject: Subject) -> Side {
+    Side(Entrant::Subject(subject), Some(MultiThread))
+}
+
+const TARGETS: [(Side, Case, Bound, Side); 17] = [
+    (multi_thread(Onp), Add64, RateAtLeast(1.6), best(Tarpc)),
+    (multi_thread(OnpTraced), Add64, RateAtLeast(1.2), best(Tarpc)),
+    (multi_thread(Onp), Add1, P50AtMost(1.0), multi_thread(Tarpc)),
+    (best(Onp), Add64, RateAtLeast(2.2), best(Tarpc)),
+    (best(Npc), Add64, RateAtLeast(2.2), best(Tarpc)),
+    (best(Onp), Echo16k64, RateAtLeast(1.5), best(Tarpc)),
+    (best(Npc), Echo16k64, RateAtLeast(1.5), best(Tarpc)),
+    (best(Onp), Add1, P50AtMost(1.1), best(Tarpc)),
+    (best(Npc), Add1, P50AtMost(1.1), best(Tarpc)),
+    (best(OnpCommand), Add64, RateAtLeast(1.5), best(Tarpc)),
+    (best(OnpCommand), Echo16k64, RateAtLeast(0.45), best(Onp)),
+    (best(MqttForwarder), Add64, RateAtLeast(2.5), best(BareRumqttcForwarder)),
+    (best(MqttHmacForwarder), Add64, RateAtLeast(0.85), best(MqttForwarder)),
+    (best(Mqtt), Add64, RateAtLeast(0.9), best(BareRumqttc)),
+    (best(MqttHmac), Add64, RateAtLeast(0.85), best(Mqtt)),
+    (best(MqttDefaultBroker), Add1, P50AtMost(1.5), best(Mqtt)),
+    (best(OnpEd25519), Add64, RateAtLeast(0.85), Side(Entrant::Ed25519Ceiling, None)),
 ];
+
+impl Side {
+    fn name(self) -> String {
+        match self {
+            Self(entrant, Some(runtime)) => format!("{}/{}", entrant.name(), name(&runtime)),
+            Self(entrant, None) => entrant.name(),
+        }
+    }
+}
 
 impl Bound {
     fn ratio(self, ours: Sample, yardstick: Sample) -> f64 {
@@ -46,7 +75,7 @@ impl Bound {
         }
     }
 
-    fn describe(self, yardstick: Entrant) -> String {
+    fn describe(self, yardstick: Side) -> String {
         match self {
             RateAtLeast(least) => format!("calls/s at least {least:?} x {}", yardstick.name()),
             P50AtMost(most) => format!("p50 at most {most:?} x {}", yardstick.name()),
@@ -56,20 +85,20 @@ impl Bound {
 
 /// Prints the targets whose two sides were both measured.
 pub fn print(results: &Results) {
-    let rows = TARGETS.into_iter().filter_map(|(subject, case, bound, yardstick)| {
-        let theirs = results.best(case, yardstick, None)?;
+    let rows = TARGETS.into_iter().filter_map(|(ours, case, bound, yardstick)| {
+        let theirs = results.best(case, yardstick.0, yardstick.1)?;
         let ratio =
-            |runtime| Some(bound.ratio(results.best(case, Entrant::Subject(subject), runtime)?, theirs));
+            |runtime| Some(bound.ratio(results.best(case, ours.0, runtime)?, theirs));
         let on = |runtime| ratio(Some(runtime)).map_or("-".to_owned(), |ratio| format!("{ratio:.2}"));
-        let reached = ratio(None)?;
+        let reached = ratio(ours.1)?;
         Some([
-            name(&subject),
+            ours.name(),
             name(&case),
             bound.describe(yardstick),
             format!("{reached:.2}"),
             table::verdict(Some(bound.holds(reached))),
-            on(Runtime::CurrentThread),
-            on(Runtime::MultiThread),
+            on(CurrentThread),
+            on(MultiThread),
         ])
     });
     let header = ["subject", "case", "target", "reached", "holds", "on current-thread", "on multi-thread"];

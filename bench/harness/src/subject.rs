@@ -18,17 +18,33 @@ pub enum Subject {
     MqttEd25519,
     OnpEd25519,
     OnpCommand,
+    OnpTraced,
+    OnpBusyPoll,
     MqttDefaultBroker,
+    MqttForwarder,
+    MqttHmacForwarder,
     Tarpc,
     Tonic,
     Nats,
+    Zenoh,
     BareRumqttc,
+    BareRumqttcForwarder,
     BareTcp,
 }
 
 impl Subject {
-    pub fn is_ours(self) -> bool {
-        !matches!(self, Self::Tarpc | Self::Tonic | Self::Nats | Self::BareRumqttc | Self::BareTcp)
+    /// The program that holds its server and its client.
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Tarpc | Self::Tonic | Self::Nats | Self::BareRumqttc | Self::BareRumqttcForwarder | Self::BareTcp => "bench-rivals",
+            Self::Zenoh => "bench-zenoh",
+            _ => "bench-ours",
+        }
+    }
+
+    /// Zenoh refuses the current-thread runtime.
+    pub fn runs_on(self, runtime: Runtime) -> bool {
+        self != Self::Zenoh || runtime == Runtime::MultiThread
     }
 }
 

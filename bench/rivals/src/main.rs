@@ -31,9 +31,9 @@ async fn serve(Setup { subject, address, variant }: Setup) -> Result<()> {
         Subject::Tarpc => tarpc_bincode::serve(address, variant).await,
         Subject::Tonic => grpc::serve(address).await,
         Subject::Nats => nats::serve(address).await,
-        Subject::BareRumqttc => bare_rumqttc::serve(address).await,
+        Subject::BareRumqttc | Subject::BareRumqttcForwarder => bare_rumqttc::serve(address).await,
         Subject::BareTcp => bare_tcp::serve(address).await,
-        _ => bail!("{} is served by bench-ours", name(&subject)),
+        _ => bail!("{} is served by {}", name(&subject), subject.program()),
     }
 }
 
@@ -42,9 +42,9 @@ async fn call(Setup { subject, address, variant }: Setup, load: Load) -> Result<
         Subject::Tarpc => load::run(load, |_| tarpc_bincode::connect(address, variant)).await,
         Subject::Tonic => load::run(load, |_| grpc::connect(address)).await,
         Subject::Nats => load::run(load, |_| nats::connect(address)).await,
-        Subject::BareRumqttc => load::run(load, |number| bare_rumqttc::connect(address, number)).await,
+        Subject::BareRumqttc | Subject::BareRumqttcForwarder => load::run(load, |number| bare_rumqttc::connect(address, number)).await,
         Subject::BareTcp => load::run(load, |_| bare_tcp::connect(address)).await,
-        _ => bail!("{} is called by bench-ours", name(&subject)),
+        _ => bail!("{} is called by {}", name(&subject), subject.program()),
     }
 }
 
