@@ -5,6 +5,7 @@ import { box, button, element, fill, paragraph, setText } from "./dom.js";
 import { parsed, timeOfDay } from "./format.js";
 import type { CallRequest, Failure, Report } from "./messages.js";
 import { explained, request } from "./socket.js";
+import { consoleTime } from "./status.js";
 
 type State = "running" | "succeeded" | "failed" | "not-run" | "unknown";
 
@@ -53,7 +54,8 @@ export class Call {
 
   async send(): Promise<void> {
     this.#show("running", "");
-    const failure = await request("call", this.request, (report) => this.#report(report), this.#nextSignal());
+    const call = { ...this.request, sentAtMs: consoleTime() };
+    const failure = await request("call", call, (report) => this.#report(report), this.#nextSignal());
     if (failure) this.#fail(failure);
   }
 
@@ -67,7 +69,7 @@ export class Call {
     if (!failure.mayHaveRun && this.#mayHaveRun)
       this.doubt(`This attempt did not run, but an earlier one may have.\n${text}`);
     else if (!failure.mayHaveRun) this.#show("not-run", text);
-    else if (failure.code === "Exception" || !this.request.key) this.#show("failed", text);
+    else if (failure.isOutcome || !this.request.key) this.#show("failed", text);
     else this.doubt(text);
   }
 

@@ -4,6 +4,8 @@ export interface Failure {
   code: string;
   message: string;
   mayHaveRun: boolean;
+  /** The method is known to have ended with it. */
+  isOutcome?: boolean;
   data?: string | null;
 }
 
@@ -16,6 +18,7 @@ export interface Addressee {
 export interface Status {
   name: string;
   url: string;
+  clockMs: number;
   readOnly: boolean;
   isUp: boolean;
   lastLoss: string | null;
@@ -166,7 +169,7 @@ export interface Operations {
   watch: [Addressee & { path: string; event: string }, Update[]];
   holder: [Addressee & { path: string }, { name: string; remainingMs: number } | null];
   lease: [Addressee & { path: string; takeOver: boolean }, string];
-  call: [CallRequest, Report];
+  call: [CallRequest & { sentAtMs: number }, Report];
   outcome: [JobRequest, Report];
   cancel: [JobRequest, Report];
   commandLine: [CallLine, string];

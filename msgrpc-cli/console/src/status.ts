@@ -9,6 +9,12 @@ notice.role = "alert";
 
 export const status = { readOnly: true, isUp: false };
 let hasWrongToken = false;
+let clockOffsetMs: number | undefined;
+
+/** The console's clock, which this never overestimates. Before the first reading it gives the console's start. */
+export function consoleTime(): number {
+  return clockOffsetMs === undefined ? 0 : Math.floor(performance.now() + clockOffsetMs);
+}
 
 /** Resolves once it is known whether the console is read-only. */
 export function followStatus(): Promise<void> {
@@ -16,7 +22,8 @@ export function followStatus(): Promise<void> {
     follow(
       "status",
       {},
-      ({ name, url, readOnly, isUp, lastLoss }) => {
+      ({ name, url, clockMs, readOnly, isUp, lastLoss }) => {
+        clockOffsetMs = clockMs - performance.now();
         Object.assign(status, { readOnly, isUp });
         setText(identity, `${name} on ${url}${readOnly ? ", read-only" : ""}`);
         setText(
@@ -27,6 +34,7 @@ export function followStatus(): Promise<void> {
       },
       () => {
         status.isUp = false;
+        clockOffsetMs = undefined;
         if (!hasWrongToken)
           setText(notice, "The console does not answer, so nothing here is current. Trying again.");
       },

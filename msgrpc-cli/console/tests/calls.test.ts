@@ -141,3 +141,15 @@ test("a command outlives the death of the broker and of the console", async () =
   await press(second, "Ask");
   await shows(second, /Succeeded.*"rows":40/);
 });
+
+test("a command that is held up on its way to the console is not sent late", async () => {
+  const { rig, page } = await plantPage();
+  await page.evaluate(() => {
+    const send = WebSocket.prototype.send;
+    WebSocket.prototype.send = function (data) {
+      setTimeout(() => send.call(this, data), 2000);
+    };
+  });
+  await shows(await send(page, "dispense", { "Timeout in seconds": "1" }), /Did not run.*its time ran out/s);
+  assert.equal(rig.shell(RUNS), "0");
+});

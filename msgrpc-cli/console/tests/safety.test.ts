@@ -73,7 +73,8 @@ test("a read-only console makes queries, and refuses the rest whatever the page 
     path: "plant",
     method: "dispense",
     arguments: [],
-    timeoutMs: 9000,
+    timeoutMs: 900_000,
+    sentAtMs: 0,
   };
   const requests = [
     call,

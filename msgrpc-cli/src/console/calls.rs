@@ -35,6 +35,19 @@ pub struct CallRequest {
     pub key: Option<String>,
     fence: Option<String>,
     timeout_ms: u32,
+    /// By the console's clock, and if anything too early.
+    sent_at_ms: u64,
+}
+
+impl CallRequest {
+    /// The timeout counts from the click, or a stalled tunnel would make a command late.
+    fn time_left(&self, console: &Console) -> msgrpc::Result<Duration> {
+        let age = console.started_at.elapsed().saturating_sub(Duration::from_millis(self.sent_at_ms));
+        let left = Duration::from_millis(self.timeout_ms.into()).checked_sub(age);
+        left.ok_or_else(|| {
+            msgrpc::Error::not_run(Code::Timeout, "its time ran out before the console could send it")
+        })
+    }
 }
 
 /// A stream argument.
@@ -61,11 +74,10 @@ pub struct JobRequest {
 
 pub async fn call(console: &Console, request: CallRequest, replies: &Replies) -> msgrpc::Result<()> {
     let CallRequest { path, method, .. } = &request;
-    let timeout = Duration::from_millis(request.timeout_ms.into());
     let arguments = values(&request.arguments)?;
     let service = match request.key {
         Some(_) => service_at_version(path, request.version.as_deref())?,
-        None => service_with_query(console, &request, timeout).await?,
+        None => service_with_query(console, &request, request.time_left(console)?).await?,
     };
     // An operator must not leave a command waiting for a server that is known to be away.
     let client = console.session.peer().dynamic(request.to.target().only_if_online()).with_contract(service);
@@ -85,7 +97,7 @@ pub async fn call(console: &Console, request: CallRequest, replies: &Replies) ->
     if let Some(fence) = &request.fence {
         call = call.fence(fence);
     }
-    let value = match call.timeout(timeout).await? {
+    let value = match call.timeout(request.time_left(console)?).await? {
         Reply::Ticket(ticket) => shown(&follow(ticket, replies).await?),
         Reply::Items(items) => {
             format!("{} items", count(items.map(|item| item.map(|item| (Some(item), 1))), replies).await?)

@@ -22,6 +22,7 @@ use std::sync::{Arc, Mutex};
 use msgrpc::{Encoding, Target};
 use serde::Deserialize;
 use tokio::net::TcpListener;
+use tokio::time::Instant;
 
 use crate::error::{Error, Result};
 use crate::interrupt::Interrupt;
@@ -68,6 +69,8 @@ struct Console {
     /// For a command line that joins as the console does.
     flags: Vec<String>,
     is_read_only: bool,
+    /// The start of the clock by which pages say when they sent a call.
+    started_at: Instant,
     directory: Mutex<Directory>,
     traffic: Mutex<Traffic>,
 }
@@ -98,6 +101,7 @@ impl Args {
             url: connection.public_url(),
             flags: self.network.flags(),
             is_read_only: self.read_only,
+            started_at: Instant::now(),
             directory: Mutex::default(),
             traffic: Mutex::default(),
         });

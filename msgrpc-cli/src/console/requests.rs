@@ -105,6 +105,7 @@ fn status(console: &Console) -> Json {
     json!({
         "name": peer.name(),
         "url": console.url,
+        "clockMs": console.started_at.elapsed().as_millis() as u64,
         "readOnly": console.is_read_only,
         "isUp": connection.as_ref().is_some_and(|it| it.is_up()),
         "lastLoss": connection.as_ref().and_then(|it| it.last_loss()),

@@ -113,6 +113,7 @@ pub fn failure(error: &msgrpc::Error) -> Json {
         "code": error.code_name(),
         "message": shortened(error.message().to_owned(), MOST_SHOWN_BYTES),
         "mayHaveRun": error.may_have_run(),
+        "isOutcome": error.is_outcome(),
         "data": error.data().as_ref().map(shown),
     })
 }

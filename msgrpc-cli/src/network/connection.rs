@@ -248,7 +248,11 @@ impl Connection {
             None => std::env::var(PASSWORD_VARIABLE).ok().filter(|password| !password.is_empty()),
         };
         if self.password_file.is_some() && password.as_ref().is_some_and(|it| it.trim() != it) {
-            output::diagnostic("warning: the password in --password-file includes the spaces around it");
+            // Some commands make several connections.
+            static WARNED: std::sync::Once = std::sync::Once::new();
+            WARNED.call_once(|| {
+                output::diagnostic("warning: the password in --password-file includes the spaces around it")
+            });
         }
         match (self.username(), password.or_else(|| self.credentials_in_url()?.1)) {
             (Some(username), password) => Ok(Some((username, password.unwrap_or_default()))),

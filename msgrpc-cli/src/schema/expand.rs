@@ -19,6 +19,10 @@ impl StepLimit {
         Self(Cell::new(MAX_STEPS))
     }
 
+    pub fn with_more(steps: usize) -> Self {
+        Self(Cell::new(MAX_STEPS.saturating_add(steps)))
+    }
+
     pub fn spend(&self, steps: usize) -> Result<(), String> {
         let left = self.0.get().checked_sub(steps).ok_or("the type has too many alternatives")?;
         self.0.set(left);

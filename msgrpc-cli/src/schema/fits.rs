@@ -5,10 +5,22 @@ use regex_lite::Regex;
 
 use super::{Definitions, Form, Kind, List, Object, Schemas, StepLimit};
 
+/// So that a large value fits, while alternatives within alternatives cannot take exponential time.
+const STEPS_FOR_EACH_PART: usize = 2000;
+
 impl<'a> Definitions<'a> {
     /// The error names the place, and what belongs there.
     pub fn fits(&self, value: &Value, schemas: &Schemas<'a>) -> Result<(), String> {
-        Judge { definitions: self, limit: StepLimit::new() }.value(value, schemas)
+        let limit = StepLimit::with_more(parts(value).saturating_mul(STEPS_FOR_EACH_PART));
+        Judge { definitions: self, limit }.value(value, schemas)
+    }
+}
+
+fn parts(value: &Value) -> usize {
+    1 + match value {
+        Value::Array(items) => items.iter().map(parts).sum(),
+        Value::Map(entries) => entries.iter().map(|(_, value)| parts(value)).sum(),
+        _ => 0,
     }
 }
 
@@ -19,6 +31,7 @@ struct Judge<'d, 'a> {
 
 impl<'a> Judge<'_, 'a> {
     fn value(&self, value: &Value, schemas: &Schemas<'a>) -> Result<(), String> {
+        self.limit.spend(1)?;
         let forms = self.definitions.forms(schemas, &self.limit)?;
         let mut inner_failures = Vec::new();
         for form in &forms {
@@ -83,8 +96,7 @@ impl<'a> Judge<'_, 'a> {
             return Ok(false);
         }
         for (index, item) in items.iter().enumerate() {
-            // Each item gets steps of its own, or no long list would fit.
-            let fits = self.definitions.fits(item, list.prefix.get(index).unwrap_or(&list.rest));
+            let fits = self.value(item, list.prefix.get(index).unwrap_or(&list.rest));
             fits.map_err(|failure| format!("item {index}: {failure}"))?;
         }
         Ok(true)
@@ -132,4 +144,25 @@ impl<'a> Judge<'_, 'a> {
 /// A pattern that cannot be read allows any text.
 pub(super) fn matches(pattern: Option<&str>, text: &str) -> bool {
     pattern.and_then(|pattern| Regex::new(pattern).ok()).is_none_or(|regex| regex.is_match(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use msgrpc::contract::Contract;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn lists_in_alternatives_end_and_a_long_list_fits() {
+        let own = json!({"$ref": "#/$defs/T"});
+        let either = json!({"anyOf": [{"type": "array", "items": own}, {"type": "array", "items": own, "minItems": 1}]});
+        let contract =
+            json!({"name": "", "namespaces": [{"name": "s", "methods": [], "$defs": {"T": either}}]});
+        let contract = Contract::from_json(&contract.to_string()).unwrap();
+        let definitions = Definitions::of(&contract.services()[0]);
+        let deep = (0..60).fold(Value::Null, |inner, _| Value::Array(vec![inner]));
+        assert!(definitions.fits(&deep, &vec![&own]).is_err());
+        assert_eq!(definitions.fits(&Value::Array(vec![Value::Array(vec![]); 200_000]), &vec![&own]), Ok(()));
+    }
 }

@@ -127,6 +127,13 @@ async fn an_absent_peer_is_told_from_a_frozen_one() {
     doctor(&url, "nobody").is(&["problem presence"], "nobody subscribes");
     Server::start(|it| it.connect(&url)).await.peer.shutdown().await;
     doctor(&url, "plantServer --timeout 1s").is(&["problem presence"], "offline");
+    let (keys, key) = shared_secret(&[]);
+    let _replica = Server::start(|it| {
+        it.connect(&url).replica_of("line").sign_with(key).trust(KeyRing::from_dir(&keys).unwrap())
+    })
+    .await;
+    doctor(&url, "plantServer --timeout 1s")
+        .is(&["unsure server", "possible presence", "possible key"], "requires signatures");
 
     let frozen = pump(&format!("{url}?keep_alive=8s"), "");
     frozen.send_signal("STOP");

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use crate::command::{Ended, run};
-use crate::plant::{Site, at};
+use crate::plant::{Server, Site, at};
 use crate::running::{PATIENCE, Running};
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -167,4 +167,13 @@ async fn it_does_not_stand_beside_the_real_server() {
     let mock = Running::start(&mut site.msgrpc("mock peer:plantServer --name spare"));
     assert_eq!(mock.line(), "ready");
     assert_eq!(site.run("call spare plant.add 20 22").success(), "1.0\n");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_does_not_stand_beside_replicas() {
+    let broker = EmbeddedBroker::start().await.unwrap();
+    let _replica = Server::start(|it| it.connect(broker.url()).replica_of("line")).await;
+    Running::start(&mut at(broker.url(), "mock peer:plantServer"))
+        .end()
+        .failure(1, &["plantServer is online"]);
 }

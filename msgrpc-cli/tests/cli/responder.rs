@@ -24,6 +24,8 @@ pub struct Responder {
     /// Whether it answers `msgrpc.time` whatever its timestamp.
     pub tells_the_time: bool,
     pub drops_msgpack: bool,
+    /// It runs what it refuses or drops.
+    pub runs_anyway: bool,
     pub state: Mutex<State>,
 }
 
@@ -32,8 +34,8 @@ pub struct State {
     started: Option<Instant>,
     runs: u64,
     nonces: HashSet<String>,
-    /// The arguments and the result.
-    records: HashMap<Vec<u8>, (Value, u64)>,
+    /// The arguments, the result, and when the run ends.
+    records: HashMap<Vec<u8>, (Value, u64, Instant)>,
 }
 
 impl Responder {
@@ -51,6 +53,12 @@ impl Responder {
 
     fn has(&self, guard: &str) -> bool {
         self.lacks != guard
+    }
+
+    /// Without the guard a run takes a while, and is recorded only at its end.
+    fn run_time(&self, request: &Frame) -> Duration {
+        let is_slow = !self.has("key-at-once") && request.idempotency_key().is_some();
+        Duration::from_secs(if is_slow { 2 } else { 0 })
     }
 
     fn now(&self) -> SystemTime {
@@ -107,7 +115,9 @@ impl Responder {
 
         let name = request.idempotency_key().map_or(request.correlation(), str::as_bytes).to_vec();
         let guard = if request.idempotency_key().is_some() { "key" } else { "repeat" };
-        if let Some((first_arguments, result)) = state.records.get(&name) {
+        if let Some((first_arguments, result, end)) = state.records.get(&name)
+            && *end <= Instant::now()
+        {
             refuse_if(*first_arguments != arguments, "key-arguments", "InvalidParams")?;
             if self.has(guard) {
                 return Ok((*result).into());
@@ -127,7 +137,7 @@ impl Responder {
             )?,
         }
         state.runs += 1;
-        state.records.insert(name, (arguments, state.runs));
+        state.records.insert(name, (arguments, state.runs, Instant::now() + self.run_time(request)));
         Ok(state.runs.into())
     }
 }
@@ -137,12 +147,14 @@ impl FrameHandler for Responder {
         let state = &mut *self.state.lock().unwrap();
         let is_unread = self.drops_msgpack && request.encoding() != Some(Encoding::Json);
         if is_unread || !request.kind().is_request() || !self.is_authentic(&request, state) {
+            state.runs += u64::from(self.runs_anyway);
             return;
         }
         let clock = state.started.get_or_insert_with(Instant::now).elapsed().as_millis() as u64;
         let (answer, value) = match self.serve(&request, clock, state) {
             Ok(value) => (Answer::Result, value),
             Err(code) => {
+                state.runs += u64::from(self.runs_anyway);
                 (Answer::Error(code), r#"{"name": "RpcError", "message": "refused"}"#.parse().unwrap())
             }
         };
@@ -157,7 +169,11 @@ impl FrameHandler for Responder {
         if let Some(key) = self.key.as_ref().filter(|_| self.has("signed-answer")) {
             sign_frame(&mut frame, key, self.now());
         }
-        route.send(Outbound::new(frame));
+        let run_time = self.run_time(&request);
+        tokio::spawn(async move {
+            tokio::time::sleep(run_time).await;
+            route.send(Outbound::new(frame));
+        });
     }
 
     fn link_changed(&self, _: &Arc<Link>, _: LinkChange<'_>) {}

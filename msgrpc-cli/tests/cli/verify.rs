@@ -39,7 +39,7 @@ fn it_passes_a_whole_responder_and_fails_one_that_lacks_any_guard() {
     let whole = verify("");
     assert_eq!(
         (whole.status, guards(&whole, "pass").len(), guards(&whole, "skip")),
-        (Some(0), 24, vec![]),
+        (Some(0), 25, vec![]),
         "{whole:#?}"
     );
     std::thread::scope(|scope| {
@@ -48,11 +48,30 @@ fn it_passes_a_whole_responder_and_fails_one_that_lacks_any_guard() {
             scope.spawn(move || {
                 let ended = verify(guard);
                 // Whoever checks no signature does not notice a change either.
-                let expected = if guard == "wrong-key" { vec![guard, "altered"] } else { vec![guard] };
+                let expected = match guard {
+                    "wrong-key" => vec![guard, "altered"],
+                    "key" => vec![guard, "key-at-once"],
+                    _ => vec![guard],
+                };
                 assert_eq!((ended.status, guards(&ended, "FAIL")), (Some(1), expected), "{ended:#?}");
             });
         }
     });
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_fails_a_responder_that_runs_what_it_refuses() {
+    let broker = EmbeddedBroker::start().await.unwrap();
+    let (keys, key) = shared_secret(&[responder::NAME]);
+    let responder = Responder { runs_anyway: true, key: Some(key), ..Responder::default() };
+    let _responder = responder.start(broker.url()).await;
+    let ended =
+        run(at(broker.url(), &format!("verify counter --safe counter.next {KEYS}")).current_dir(&keys));
+    let failed = guards(&ended, "FAIL");
+    assert!(
+        ["ttl", "fence", "clock-deadline", "unsigned", "replay"].iter().all(|it| failed.contains(it)),
+        "{ended:#?}"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -66,8 +85,7 @@ async fn our_server_passes_on_each_transport() {
     .await;
     let urls = server.peer.listening_on().into_iter().chain([broker.url().to_owned()]);
     let words = format!("verify plantServer --safe plant.dispense {KEYS}");
-    let runs: Vec<_> = urls.map(|url| Running::start(at(&url, &words).current_dir(&keys))).collect();
-    for ended in runs.into_iter().map(Running::end) {
+    for ended in urls.map(|url| run(at(&url, &words).current_dir(&keys))) {
         let skipped: Vec<_> = guards(&ended, "skip").into_iter().filter(|guard| *guard != "expiry").collect();
         assert_eq!((ended.status, skipped), (Some(0), vec!["version", "key-arguments"]), "{ended:#?}");
     }
@@ -87,7 +105,10 @@ fn the_example_responder_passes() {
     let words = "verify boilerRoom --safe thermostat.writeSetpoint 20 --command --other-arguments [21]";
     let ended = run(&mut at(&broker.url(), words));
     assert_eq!(ended.status, Some(0), "{ended:#?}");
-    assert_eq!(guards(&ended, "skip"), ["version", "key", "repeat", "signed-answer", "signatures"]);
+    assert_eq!(
+        guards(&ended, "skip"),
+        ["version", "key", "key-at-once", "repeat", "signed-answer", "signatures"]
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -151,7 +151,8 @@ impl Error {
     }
 
     /// Whether the method is known to have ended, and with this.
-    pub(crate) fn is_outcome(&self) -> bool {
+    #[doc(hidden)]
+    pub fn is_outcome(&self) -> bool {
         self.0.code == Code::Exception && !self.0.is_unfinished
     }
 

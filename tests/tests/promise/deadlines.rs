@@ -187,7 +187,8 @@ async fn the_context_tells_which_kind_of_deadline_a_request_has() {
 async fn describe_lists_what_the_server_can_do() {
     let plant = server_with(|plant| plant.store(SharedStore::default()).key_lifetime(SECOND)).await;
     let described = plant.line.ask(&request("describe", json!({"path": "msgrpc"}))).await;
-    let features = ["clock", "recover", "outcome", "cancel", "lease", "withdraw", "streams", "resume"];
+    let features =
+        ["clock", "recover", "outcome", "cancel", "lease", "withdraw", "streams", "resume", "stats"];
     let expected = json!({"features": features, "durable": true, "keyLifetime": 1000});
     assert_eq!(described["body"]["server"], expected);
 }

@@ -69,15 +69,39 @@ impl Examination<'_> {
             );
         }
         if self.is_offline() {
-            return self.report.add(absent(format!(
-                "{peer} is absent: the broker lists it as offline, and holds its requests"
-            )));
+            return self.examine_offline_peer().await;
         }
         let may_read_answers = self.may_read_answers().await;
         if may_read_answers == Some(false) {
             return self.report.add(self.cannot_read_answers());
         }
         self.examine_listed_peer(may_read_answers.is_none()).await
+    }
+
+    /// The presence may be left from a lone server, whose name replicas have since taken over.
+    async fn examine_offline_peer(&self) -> Result {
+        let peer = &self.args.peer;
+        let is_absent =
+            absent(format!("{peer} is absent: the broker lists it as offline, and holds its requests"));
+        if !self.may_have_replicas().await {
+            return self.report.add(is_absent);
+        }
+        let mut causes = vec![is_absent];
+        causes.extend(self.key_and_clock_causes(&Traffic::default()));
+        let next_step =
+            "replicas have no presence; if some have this name, their logs name each frame that they drop";
+        self.report.add_one_of(
+            format!("{peer} is listed as offline, but somebody listens for its replicas"),
+            next_step,
+            causes,
+        )
+    }
+
+    async fn may_have_replicas(&self) -> bool {
+        let mut request = self.query("clock", Encoding::MsgPack);
+        request.topic = self.probe.identity().topic_of_replica(&self.args.peer, None);
+        self.remote == Remote::Broker
+            && self.probe.exchange(&request, self.args.timeout).await.refused.is_none()
     }
 
     async fn examine_listed_peer(&self, has_access_rules: bool) -> Result {
@@ -102,14 +126,15 @@ impl Examination<'_> {
 
         let mut causes = Vec::new();
         let has_outlasted_keep_alive = was_online && self.args.watch >= FROZEN_WITHIN;
-        let may_be_frozen = !traffic.is_alive && !has_outlasted_keep_alive;
         if !traffic.is_alive && !was_online {
             causes.push(absent(format!(
                 "{peer} is absent: it is not listed as online, though replicas never are"
             )));
         }
-        if may_be_frozen {
-            causes.push(frozen(format!("{peer} is frozen or cut off")));
+        if !traffic.is_alive {
+            let proviso =
+                if has_outlasted_keep_alive { ", and has a longer keep-alive than the default" } else { "" };
+            causes.push(frozen(format!("{peer} is frozen or cut off{proviso}")));
         }
         causes.extend(self.key_and_clock_causes(&traffic));
         // Rules can bind the server's account even where they leave this one free.
@@ -123,13 +148,13 @@ impl Examination<'_> {
             ));
         }
         let log = format!("the log of {peer} names each frame that it drops");
-        let next_step = match may_be_frozen && was_online {
+        let next_step = match was_online && !traffic.is_alive && !has_outlasted_keep_alive {
             true => format!("with --watch 60s, the broker has time to give up a frozen peer; {log}"),
             false => log,
         };
         let symptom = match (traffic.is_alive, has_outlasted_keep_alive) {
             (true, _) => format!("{peer} talks to others but does not answer here"),
-            (false, true) => format!("{peer} keeps its connection alive but does not answer"),
+            (false, true) => format!("{peer} does not answer, and the broker has not given it up"),
             (false, false) => format!("{peer} does not answer"),
         };
         self.report.add_one_of(symptom, next_step, causes)

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use msgrpc::contract::Contract;
-use msgrpc::{Endpoint, PeerBuilder, mqtt};
+use msgrpc::{Encoding, Endpoint, PeerBuilder, mqtt};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -32,6 +32,8 @@ A file of values:
 const RELOAD_INTERVAL: Duration = Duration::from_millis(500);
 /// How long a broker gets to say that the name is taken.
 const PRESENCE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Each start may wait this long, since a tap hides that nobody else listens.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Serve a fake of a contract, with values that fit its schemas
 ///
@@ -107,14 +109,16 @@ impl Args {
         // Access rules know the mock's name, and as a replica it changes nothing at the broker.
         let is_replica = connection.remote()? == Remote::Broker;
         let own_name = if is_replica { name.clone() } else { network::random_name() };
-        let asker = Identity { name: own_name, is_replica, key: None, trusted: None };
-        let probe = Probe::start(&self.network, &asker, name, Signing::ByHand).await?;
+        let key = identity.key.clone().filter(|_| is_replica);
+        let asker = Identity { name: own_name, is_replica, key, trusted: None };
+        let probe = Probe::start(&self.network, &asker, name, Signing::AsAPeerDoes).await?;
         let probe = probe.map_err(|cause| connection.start_error(cause))?;
         let presence = probe.link.watch_by_name(name);
         if let Some(presence) = &presence {
             let _ = tokio::time::timeout(PRESENCE_TIMEOUT, presence.in_place()).await;
         }
-        let is_taken = probe.heard().is_online;
+        let is_listed = probe.heard().is_online;
+        let is_taken = is_listed || is_replica && has_replicas(&probe).await;
         probe.close().await;
         if is_taken {
             return Err(Error::failed(format_args!(
@@ -151,6 +155,12 @@ impl Args {
             text = Some(new_text);
         }
     }
+}
+
+/// Replicas have no presence, but they answer.
+async fn has_replicas(probe: &Probe) -> bool {
+    let request = probe.request("msgrpc", "clock", &[], Encoding::MsgPack, ANSWER_TIMEOUT);
+    !probe.exchange(&request, ANSWER_TIMEOUT).await.answers.is_empty()
 }
 
 fn read_values(path: &Path) -> Result<String> {

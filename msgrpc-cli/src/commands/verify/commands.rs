@@ -17,12 +17,17 @@ pub async fn check(trial: &Trial<'_>, other_arguments: Option<&[Value]>) -> Resu
     trial.report(
         "key",
         "a key that is used again gets the first outcome",
-        repeat(trial, Repeat::Key).await,
+        trial.limit_runs(2, repeat(trial, Repeat::Key)).await,
+    )?;
+    trial.report(
+        "key-at-once",
+        "two requests that come at once with one key run once",
+        trial.limit_runs(1, at_once(trial)).await,
     )?;
     trial.report(
         "repeat",
         "a request that arrives again gets the first outcome",
-        repeat(trial, Repeat::Correlation).await,
+        trial.limit_runs(2, repeat(trial, Repeat::Correlation)).await,
     )?;
     trial.report(
         "key-arguments",
@@ -79,6 +84,19 @@ async fn repeat(trial: &Trial<'_>, repeat: Repeat) -> Verdict {
         skip("every run has the same result, so a second one would not show: name a method that counts")
     } else {
         Verdict::Pass
+    }
+}
+
+/// The second may get the outcome or a refusal, so only the count tells.
+async fn at_once(trial: &Trial<'_>) -> Verdict {
+    if trial.step.is_none() {
+        return skip("it needs a method whose result counts its runs");
+    }
+    let key = unique_text();
+    let ask = || trial.ask(trial.changed(|request| request.idempotency_key = key.as_str().into()));
+    match tokio::join!(ask(), ask()) {
+        (None, None) => Verdict::Fail("neither got an answer".to_owned()),
+        _ => Verdict::Pass,
     }
 }
 

@@ -1,6 +1,7 @@
 //! `msgrpc verify`. `trial` sends the requests. The checks are in `serving`, `commands` and `signing`.
 
 mod commands;
+mod runs;
 mod serving;
 mod signing;
 mod trial;
@@ -18,13 +19,13 @@ use trial::Trial;
 const EXAMPLES: &str = "\
 Examples:
   msgrpc verify boilerRoom --safe thermostat.readSetpoint
-  msgrpc verify boilerRoom --safe thermostat.writeSetpoint 20 --command --other-arguments '[21]'
+  msgrpc verify bench --safe counter.next 1 --command --other-arguments '[2]'
   msgrpc verify pump --safe pump.status --key hmi.key --trust keys/";
 
 /// Test whether a responder has the guards that the protocol requires
 ///
-/// It sends late, fenced, repeated, forged and malformed requests for one method, which runs some twenty times, and more
-/// if a guard is missing. Each guard gets a line: pass, FAIL, or skip with the reason. The exit status is 1 if one fails.
+/// It sends late, fenced, repeated, forged and malformed requests for one method, which runs up to a hundred times. A
+/// command whose result counts its runs shows the most. Each guard gets a line: pass, FAIL, or skip with the reason. The exit status is 1 if one fails.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -91,7 +91,12 @@ async fn signed_answer(trial: &Trial<'_>) -> Verdict {
 async fn replay(trial: &Trial<'_>) -> Verdict {
     let request = trial.signed(trial.request());
     match trial.send_as_it_is(&request).await {
-        Some(_) => trial.expect_silence(&request).await,
+        Some(_) => match trial.expect_silence(&request).await {
+            Verdict::Fail(detail) if !trial.is_command() => {
+                Verdict::Fail(format!("{detail}; a microcontroller guards only commands, so name one there"))
+            }
+            verdict => verdict,
+        },
         None => Verdict::Fail("its first copy got no answer".to_owned()),
     }
 }

@@ -43,6 +43,8 @@ pub struct Trial<'a> {
     pub clock: Option<Clock>,
     /// `None` for a responder that does not describe itself.
     pub service: Option<Service>,
+    /// `None` for a method that does not count its runs.
+    pub step: Option<i64>,
     /// How many have passed, failed and been skipped.
     counts: Cell<[u32; 3]>,
 }
@@ -63,6 +65,7 @@ impl<'a> Trial<'a> {
             encoding: Encoding::MsgPack,
             clock: None,
             service: None,
+            step: None,
             counts: Cell::default(),
         };
         let mut reading = trial.built_in("clock").await;
@@ -80,7 +83,7 @@ impl<'a> Trial<'a> {
         match trial.ask(trial.request()).await {
             Some(answer) if answer.frame.deferred == "1" => Err(Error::usage(format_args!("{method} is deferred, or a stream"))
                 .hint("name a method that answers at once")),
-            Some(answer) if answer.frame.kind() == Kind::Result => Ok(trial),
+            Some(answer) if answer.frame.kind() == Kind::Result => Ok(Self { step: trial.find_step().await, ..trial }),
             Some(answer) => Err(Error::failed(format_args!("an ordinary call of {method} got {}", described(Some(&answer))))
                 .hint("name a method and arguments that succeed, at a responder that is not one of several replicas")),
             None => Err(Error::failed(format_args!("{peer} does not answer an ordinary call of {method}"))
@@ -142,15 +145,22 @@ impl<'a> Trial<'a> {
     }
 
     pub async fn expect_refusal(&self, request: Box<Frame>, codes: &[&str]) -> Verdict {
-        let answer = self.ask(request).await;
-        match answer.as_ref().and_then(Answer::code) {
-            Some(code) if codes.contains(&code) => Verdict::Pass,
-            _ => Verdict::Fail(format!("it got {}, and not {}", described(answer.as_ref()), codes[0])),
-        }
+        let check = async {
+            let answer = self.ask(request).await;
+            match answer.as_ref().and_then(Answer::code) {
+                Some(code) if codes.contains(&code) => Verdict::Pass,
+                _ => Verdict::Fail(format!("it got {}, and not {}", described(answer.as_ref()), codes[0])),
+            }
+        };
+        self.limit_runs(0, check).await
     }
 
     /// Sends the request as it is. An ordinary one follows, so that silence is not that of a responder which has died.
     pub async fn expect_silence(&self, request: &Frame) -> Verdict {
+        self.limit_runs(1, self.is_unanswered(request)).await
+    }
+
+    async fn is_unanswered(&self, request: &Frame) -> Verdict {
         self.probe.send(request, self.args.timeout);
         let is_alive = self.ask(self.request()).await.is_some();
         self.probe.until(SETTLE_TIME, |heard| heard.of(request).is_settled()).await;
