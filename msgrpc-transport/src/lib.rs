@@ -53,6 +53,7 @@ pub mod internal {
     pub use crate::net::Side;
     pub use crate::net::backoff::Backoff;
     pub use crate::net::drop_oldest::DropOldest;
+    pub use crate::net::inline::serve_inline;
     pub use crate::net::shutdown::{Phase, Shutdown};
     pub use crate::net::task::{OwnedTask, yield_before_polls};
     pub use crate::net::window::BulkWindow;

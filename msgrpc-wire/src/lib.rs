@@ -5,6 +5,7 @@
 
 #![cfg_attr(not(any(test, feature = "std")), no_std)]
 
+pub mod ascii;
 pub mod budget;
 mod buffer;
 pub mod code;

@@ -1,6 +1,7 @@
 //! Peer names, the topics made from them, and where an answer may be sent.
 
 use crate::Error;
+use crate::ascii;
 use crate::frame::{HeapStorage, Kind, Storage};
 
 /// What every topic starts with, unless a peer is given another prefix.
@@ -127,6 +128,10 @@ impl<S: Storage> Topics<S> {
 
 /// Whether a name fills exactly one level of a topic.
 pub fn is_valid_name(name: &str) -> bool {
+    #[cfg(not(target_os = "none"))]
+    if (1..=MAX_NAME_CHARS).contains(&name.len()) && ascii::all_within(name.as_bytes(), b'-'..=b'~') {
+        return ascii::lacks(name.as_bytes(), b'/');
+    }
     let short = name.len() <= MAX_NAME_CHARS || name.chars().nth(MAX_NAME_CHARS).is_none();
     // Nearly every name is plain ASCII, which needs no decoding.
     let is_plain = || name.bytes().all(|byte| matches!(byte, b'0'..=b'~' | b'-'));
@@ -135,7 +140,8 @@ pub fn is_valid_name(name: &str) -> bool {
 
 /// Whether MQTT lets a client publish to `topic`.
 pub fn is_publishable(topic: &str) -> bool {
-    !topic.is_empty() && !topic.starts_with('$') && !topic.contains(is_forbidden_in_topic)
+    let is_plain = cfg!(not(target_os = "none")) && ascii::all_within(topic.as_bytes(), b'-'..=b'~');
+    !topic.is_empty() && !topic.starts_with('$') && (is_plain || !topic.contains(is_forbidden_in_topic))
 }
 
 fn is_forbidden_in_topic(c: char) -> bool {

@@ -24,6 +24,10 @@ trait Press {
     /// Waits for a timer, and then blocks until it is let go.
     async fn clamp_later(&self) -> Result<()>;
 
+    /// Blocks only if told to.
+    #[rpc(query)]
+    async fn feel(&self, blocks: bool) -> Result<()>;
+
     #[rpc(query)]
     async fn double(&self, number: u32) -> Result<u32>;
 }
@@ -43,6 +47,10 @@ impl Press for Ram {
     async fn clamp_later(&self) -> Result<()> {
         sleep(PAUSE).await;
         self.clamp().await
+    }
+
+    async fn feel(&self, blocks: bool) -> Result<()> {
+        if blocks { self.clamp().await } else { Ok(()) }
     }
 
     async fn double(&self, number: u32) -> Result<u32> {
@@ -84,6 +92,18 @@ fn other_calls_are_served_while_a_method_blocks() {
                     let_go.send(()).unwrap();
                 });
                 clamped.unwrap();
+
+                // Here it has so far been quick, and so runs on the connection's thread.
+                let quick_calls = || try_join_all((0..100).map(|_| press.feel(false)));
+                for _ in 0..5 {
+                    quick_calls().await.unwrap();
+                }
+                let (before, felt, ()) = tokio::join!(quick_calls(), press.feel(true), async {
+                    quick_calls().await.unwrap();
+                    others_are_served(&press).await;
+                    let_go.send(()).unwrap();
+                });
+                before.and(felt).unwrap();
 
                 // Here it blocks the only worker that is awake.
                 for clamp in [press.clamp(), press.clamp_later()] {

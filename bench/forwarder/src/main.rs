@@ -8,7 +8,7 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{Arc, Mutex, RwLock};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 
 const CONNECT: u8 = 1;
 const PUBLISH: u8 = 3;
@@ -76,7 +76,7 @@ fn serve(mut socket: TcpStream, subscribers: &Subscribers) -> Result<()> {
             && body.len() >= length
         {
             let (packet, later) = rest.split_at(rest.len() - body.len() + length);
-            handle(packet, &body[..length], &client, subscribers, &mut batch).ok_or(anyhow!("a packet is malformed"))?;
+            handle(packet, &body[..length], &client, subscribers, &mut batch).context("a packet is malformed")?;
             rest = later;
         }
         let used = filled - rest.len();

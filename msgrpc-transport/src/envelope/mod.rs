@@ -11,7 +11,7 @@ use msgrpc_wire::envelope as msgpack;
 pub(crate) use msgrpc_wire::envelope::{Topic, encoding_for, encoding_of};
 
 use crate::Encoding;
-use crate::frame::Frame;
+use crate::frame::{Frame, RecentTexts};
 
 /// Why some bytes are not an envelope.
 pub(crate) type Malformed = Cow<'static, str>;
@@ -55,7 +55,9 @@ pub(crate) fn read(encoding: Encoding, bytes: &[u8], chunk: Chunk<'_>) -> Result
     let mut frame = Box::<Frame>::default();
     match encoding {
         Encoding::Json => json::read(bytes, &mut frame, chunk)?,
-        _ => msgpack::read(bytes, &mut frame, |payload| chunk.keep(payload))?,
+        _ => RecentTexts::with(|recent| {
+            msgpack::read_with(bytes, &mut frame, |payload| chunk.keep(payload), |string| recent.text(string))
+        })?,
     }
     Ok(frame)
 }

@@ -3,6 +3,7 @@
 #[cfg(test)]
 pub(crate) mod arbitrary;
 mod correlation;
+mod recent;
 
 use std::fmt::Display;
 
@@ -13,6 +14,7 @@ pub(crate) use msgrpc_wire::frame::{VERSION, plain_integer};
 use smol_str::{SmolStr, SmolStrBuilder, ToSmolStr};
 
 pub(crate) use correlation::Correlation;
+pub(crate) use recent::RecentTexts;
 
 /// One message of the protocol.
 pub type Frame = msgrpc_wire::frame::Frame<Owned>;

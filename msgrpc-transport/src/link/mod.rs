@@ -24,10 +24,11 @@ mod watch;
 use std::fmt;
 use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use smol_str::SmolStr;
 use tokio::time::Instant;
 
 pub use lanes::Room;
@@ -93,6 +94,7 @@ pub struct Link {
     kind: LinkKind,
     label: String,
     far_end: Option<String>,
+    first_name: OnceLock<SmolStr>,
     queue: Mutex<Queue>,
     /// The queue's, so that it can be read without the lock.
     delay_millis: AtomicU64,
@@ -114,6 +116,7 @@ impl Link {
             kind,
             label,
             far_end,
+            first_name: OnceLock::new(),
             queue: Mutex::default(),
             delay_millis: AtomicU64::new(0),
             largest_frame: AtomicUsize::new(usize::MAX),
@@ -144,6 +147,11 @@ impl Link {
 
     pub fn far_end(&self) -> Option<&str> {
         self.far_end.as_deref()
+    }
+
+    /// The first name that was learnt on an accepted link. That has only one connection, so the name stays known.
+    pub fn first_name(&self) -> &OnceLock<SmolStr> {
+        &self.first_name
     }
 
     pub fn scope_of(&self, connection: ConnectionId) -> ConnectionId {

@@ -6,16 +6,17 @@
 
 use bytes::Bytes;
 
-use super::packet::Publish;
+use super::properties::CORRELATION_DATA;
+use super::received::Received;
 
 const MARKER: &str = "msgrpc end of queue ";
 const QUIET_TICKS: u32 = 3;
 const TICKS_BETWEEN_MARKERS: u32 = 4;
 
 /// Whether this is anybody's marker, from this connection or an earlier one.
-pub(crate) fn is_marker(publish: &Publish) -> bool {
-    publish.payload.starts_with(MARKER.as_bytes())
-        && publish.properties.as_ref().is_none_or(|it| it.correlation_data.is_none())
+pub(crate) fn is_marker(publish: &Received) -> bool {
+    publish.payload().starts_with(MARKER.as_bytes())
+        && publish.properties().flatten().all(|it| it.id != CORRELATION_DATA)
 }
 
 #[derive(Debug, PartialEq, Eq)]

@@ -56,8 +56,8 @@ impl Decoder {
             return Ok(None);
         }
         Ok(Some(match self.version.read(self.buffer.take(size), header)? {
-            Incoming::Publish(id, Ok(publish)) if publish.payload.len() > self.frame_bytes => {
-                Incoming::Publish(id, Err(self.too_large(publish.payload.len())))
+            Incoming::Publish(id, Ok(publish)) if publish.payload().len() > self.frame_bytes => {
+                Incoming::Publish(id, Err(self.too_large(publish.payload().len())))
             }
             incoming => incoming,
         }))
@@ -106,7 +106,7 @@ mod tests {
             for part in stream.chunks(step) {
                 decoder.buffer.space().extend_from_slice(part);
                 while let Some(Incoming::Publish(id, read)) = decoder.next().unwrap() {
-                    seen.push((id.unwrap(), read.map(|it| it.payload.len()).map_err(|it| it.reason)));
+                    seen.push((id.unwrap(), read.map(|it| it.payload().len()).map_err(|it| it.reason)));
                 }
                 assert!(decoder.buffer.space().capacity() < LARGEST_READ);
             }

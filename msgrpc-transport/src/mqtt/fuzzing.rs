@@ -4,8 +4,8 @@
 use bytes::{Bytes, BytesMut};
 
 use super::decoder::Decoder;
-use super::layout::topic_of;
-use super::packet::{Incoming, LARGEST_PACKET, Publish, Version};
+use super::packet::{Incoming, LARGEST_PACKET, Version};
+use super::received::Received;
 use super::{mapping, v311};
 use crate::frame::Frame;
 use crate::topics::Topics;
@@ -16,9 +16,8 @@ const FRAME_BYTES: usize = 64 * 1024;
 pub fn mqtt5(stream: &[u8]) -> usize {
     let frames = mqtt5_frames(stream);
     for frame in &frames {
-        let Ok(publish) = mapping::to_publish(frame) else { continue };
         let mut written = BytesMut::new();
-        if Version::V5.publish(publish, LARGEST_PACKET, &mut written).is_ok() {
+        if mapping::write(frame, None, LARGEST_PACKET, &mut Vec::new(), &mut written).is_ok() {
             assert_eq!(mqtt5_frames(&written), std::slice::from_ref(frame));
         }
     }
@@ -33,7 +32,7 @@ pub fn mqtt311(bytes: &[u8]) -> usize {
         Ok(packet) => packet.frames(&topics).flatten().collect(),
         Err(_) => Vec::new(),
     };
-    let payloads = publishes(Version::V311, bytes).into_iter().map(|publish| publish.payload);
+    let payloads = publishes(Version::V311, bytes).into_iter().map(|publish| publish.keep_payload());
     let frames: Vec<_> = payloads.chain([Bytes::copy_from_slice(bytes)]).flat_map(frames_in).collect();
     for frame in &frames {
         if let Ok(written) = v311::Packet::of(frame, &topics, 1, 0).and_then(|packet| packet.write()) {
@@ -45,11 +44,11 @@ pub fn mqtt311(bytes: &[u8]) -> usize {
 }
 
 pub(super) fn mqtt5_frames(stream: &[u8]) -> Vec<Frame> {
-    let frame_of = |publish: &Publish| Some(*mapping::to_frame(topic_of(publish).ok()?, publish).ok()?);
+    let frame_of = |publish: &Received| Some(*mapping::to_frame(publish.topic().ok()?, publish).ok()?);
     publishes(Version::V5, stream).iter().filter_map(frame_of).collect()
 }
 
-fn publishes(version: Version, stream: &[u8]) -> Vec<Publish> {
+fn publishes(version: Version, stream: &[u8]) -> Vec<Received> {
     let whole = packets(version, [stream]);
     let described = format!("{whole:?}");
     for step in [1, 2 + usize::from(stream.last().copied().unwrap_or_default())] {

@@ -5,7 +5,9 @@ use smol_str::SmolStr;
 use super::config::{OFFLINE, ONLINE};
 use super::error::EncodeError;
 use super::mapping;
-use super::packet::{Publish, Version, check_text};
+use super::packet::{Version, check_text};
+use super::packet_stream::PacketStream;
+use super::received::Received;
 use super::v311::HeaderLayout;
 use crate::SetupError;
 use crate::drops::{DropReason, Dropped};
@@ -73,10 +75,17 @@ impl Layout {
         }
     }
 
-    pub(super) fn write(&mut self, local: &LocalPeer, outbound: &Outbound) -> Result<Publish, EncodeError> {
+    /// With an `id` it is at QoS 1.
+    pub(super) fn write(
+        &mut self,
+        local: &LocalPeer,
+        outbound: &Outbound,
+        id: Option<u16>,
+        stream: &mut PacketStream,
+    ) -> Result<(), EncodeError> {
         match self {
-            Self::Properties(_) => mapping::to_publish(&outbound.frame),
-            Self::Header(layout) => layout.write(local, outbound),
+            Self::Properties(_) => stream.publish_frame(&outbound.frame, id),
+            Self::Header(layout) => stream.publish(layout.write(local, outbound)?, id),
         }
     }
 
@@ -84,7 +93,7 @@ impl Layout {
         &self,
         local: &LocalPeer,
         topic: &str,
-        publish: &Publish,
+        publish: &Received,
         mut deliver: impl FnMut(Box<Frame>, Proof),
     ) -> Result<(), Unreadable> {
         match self {
@@ -92,10 +101,6 @@ impl Layout {
             Self::Header(_) => HeaderLayout::read(local, publish, deliver),
         }
     }
-}
-
-pub(crate) fn topic_of(publish: &Publish) -> Result<&str, Dropped> {
-    str::from_utf8(&publish.topic).map_err(|_| DropReason::Malformed.because("its topic is not UTF-8"))
 }
 
 /// The peer that a presence topic is about.

@@ -33,6 +33,7 @@ mod poison;
 mod properties;
 mod proxy;
 mod reason;
+pub(crate) mod received;
 mod session;
 mod socket;
 #[doc(hidden)]

@@ -1,9 +1,10 @@
 //! The packets that a client sends and receives, in both versions of MQTT, over rumqttc's codec.
 //!
 //! Acknowledgements and DISCONNECT are read here, since the codec refuses reason codes and short forms that
-//! brokers do send.
+//! brokers do send. For speed, `received` reads every PUBLISH, and `mapping` writes those of frames.
 
 use bytes::{BufMut, Bytes, BytesMut};
+use msgrpc_wire::ascii;
 use rumqttc::mqttbytes::{self as old, v4};
 use rumqttc::v5::mqttbytes::v5;
 use rumqttc::v5::mqttbytes::v5::RetainForwardRule::{Never, OnEverySubscribe};
@@ -13,7 +14,8 @@ use super::error::{ConnectionError, EncodeError};
 use super::login::Login;
 use super::properties::{self, AUTHENTICATION_DATA};
 use super::reason::{Reason, Remarks};
-use crate::drops::{DropReason, Dropped};
+use super::received::Received;
+use crate::drops::Dropped;
 use crate::net::address::Credentials;
 
 pub(super) const CONNACK: u8 = 0x20;
@@ -89,7 +91,7 @@ pub(crate) struct Subscription {
 pub(crate) enum Incoming {
     ConnAck(ConnAck),
     /// With its packet id, unless it came at QoS 0. One that cannot be read must still be acknowledged.
-    Publish(Option<u16>, Result<Publish, Dropped>),
+    Publish(Option<u16>, Result<Received, Dropped>),
     /// A PUBACK, SUBACK or UNSUBACK: the packet id and the reason codes, of which a plain success may have none.
     Ack(u16, Bytes, Remarks),
     /// An AUTH packet's data.
@@ -128,7 +130,7 @@ pub(super) fn not_mqtt(what: impl std::fmt::Display) -> ConnectionError {
 pub(super) fn check_text(what: &'static str, text: &str) -> Result<(), EncodeError> {
     check_length(what, text.len())?;
     let is_noncharacter = |c: char| matches!(c, '\u{fdd0}'..='\u{fdef}') || u32::from(c) & 0xfffe == 0xfffe;
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+    if ascii::all_within(text.as_bytes(), b' '..=b'~') {
         return Ok(());
     }
     match text.chars().find(|&c| c.is_control() || is_noncharacter(c)) {
@@ -137,6 +139,15 @@ pub(super) fn check_text(what: &'static str, text: &str) -> Result<(), EncodeErr
     }
 }
 
+pub(super) fn check_size(size: usize, largest: usize) -> Result<(), EncodeError> {
+    match largest {
+        _ if size <= largest => Ok(()),
+        LARGEST_PACKET => Err(EncodeError::OverProtocolLimit(size)),
+        limit => Err(EncodeError::OverBrokerLimit { size, limit }),
+    }
+}
+
+#[inline]
 pub(super) fn check_length(what: &'static str, length: usize) -> Result<(), EncodeError> {
     if length > u16::MAX.into() {
         return Err(EncodeError::FieldTooLong(what, length));
@@ -152,7 +163,7 @@ impl Version {
         match (first, body) {
             _ if is_publish(first) && first & 0b100 == 0 => {
                 let id = publish_id(first, body).ok_or_else(|| not_mqtt("a PUBLISH that is cut short"))?;
-                Ok(Incoming::Publish(id.filter(|&id| id != 0), self.read_publish(packet, header)))
+                Ok(Incoming::Publish(id.filter(|&id| id != 0), Received::read(self, packet, header)))
             }
             (0x40, &[high, low]) => {
                 Ok(Incoming::Ack(u16::from_be_bytes([high, low]), Bytes::new(), Remarks::default()))
@@ -187,18 +198,6 @@ impl Version {
             )),
             _ => Err(not_mqtt(format_args!("an unexpected packet ({first:#04x})"))),
         }
-    }
-
-    fn read_publish(self, packet: Bytes, header: usize) -> Result<Publish, Dropped> {
-        let first = packet[0];
-        let length = packet.len() - header;
-        if self == Self::V5 {
-            let header = v5::FixedHeader::new(first, header - 1, length);
-            return Publish::read(header, packet).map_err(invalid_publish);
-        }
-        let read = v4::Publish::read(old::FixedHeader::new(first, header - 1, length), packet);
-        let v4::Publish { dup, retain, topic, payload, .. } = read.map_err(invalid_publish)?;
-        Ok(Publish { dup, retain, topic: topic.into(), payload, ..Publish::default() })
     }
 
     /// `largest_packet` asks the broker to discard what is larger.
@@ -266,11 +265,7 @@ impl Version {
         largest: usize,
         out: &mut BytesMut,
     ) -> Result<(), EncodeError> {
-        let fits = |size: usize| match largest {
-            _ if size <= largest => Ok(()),
-            LARGEST_PACKET => Err(EncodeError::OverProtocolLimit(size)),
-            limit => Err(EncodeError::OverBrokerLimit { size, limit }),
-        };
+        let fits = |size| check_size(size, largest);
         if self == Self::V5 {
             return fits(publish.size()).and_then(|()| written(publish.write(out)));
         }
@@ -280,7 +275,6 @@ impl Version {
         fits(publish.size()).and_then(|()| written(publish.write(out)))
     }
 
-    /// Uses no subscription identifier: the codec misreads the publishes that carry one.
     pub(super) fn subscribe(
         self,
         pkid: u16,
@@ -343,10 +337,6 @@ fn read_connack(packet: Bytes, header: usize) -> Result<ConnAck, ConnectionError
         keep_alive: limits.server_keep_alive.filter(|&seconds| seconds > 0),
         ..unlimited
     })
-}
-
-fn invalid_publish(cause: impl std::fmt::Display) -> Dropped {
-    DropReason::Malformed.because(format!("it is not valid MQTT: {cause}"))
 }
 
 fn old_qos(qos: QoS) -> old::QoS {

@@ -16,13 +16,16 @@ use super::Options;
 use super::decoder::Decoder;
 use super::error::{ConnectionError, EncodeError};
 use super::keep_alive::{KeepAlive, TICK, ticks_in};
-use super::packet::{self, ConnAck, Incoming, Publish, Subscription, Version};
+use super::mapping;
+use super::packet::{self, ConnAck, Incoming, Publish, QoS, Subscription, Version};
 use super::reason::{self, Reason, Remarks};
+use crate::frame::Frame;
 use crate::net::pacing::Pacing;
 use crate::net::tls::Stream;
 
 /// A broker that sends more than this without reading our acknowledgements is not read either.
 const UNWRITTEN_ACKS: usize = u16::MAX as usize;
+const USUAL_PROPERTY_BYTES: usize = 1024;
 /// An output buffer that grew beyond this is not kept.
 const KEPT_OUTPUT: usize = 512 * 1024;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -47,6 +50,8 @@ pub(crate) struct PacketStream {
     /// Whether the stream may hold bytes of its own that it has not sent.
     unflushed: bool,
     has_batch: bool,
+    /// Room in which to write a frame's properties.
+    properties: Vec<u8>,
     is_blocked: bool,
     pub(super) pacing: Pacing,
     unwritten_acks: usize,
@@ -79,6 +84,7 @@ impl PacketStream {
             output: BytesMut::new(),
             unflushed: false,
             has_batch: false,
+            properties: Vec::new(),
             is_blocked: false,
             unwritten_acks: 0,
             keep_alive: KeepAlive::new(keep_alive, options.timeout, now),
@@ -91,9 +97,7 @@ impl PacketStream {
     /// Writes what it can, and waits for something to happen. Take every packet before the next call.
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Activity, ConnectionError>> {
         let was_full = !self.has_room();
-        let unwritten = self.output.len();
-        let written = self.poll_write(cx);
-        self.pacing.wrote(unwritten - self.output.len(), self.is_blocked);
+        let written = self.poll_flush(cx);
         if self.ticks.poll_tick(cx).is_ready() {
             return Poll::Ready(self.tick().map(|()| Activity::Tick));
         }
@@ -103,6 +107,13 @@ impl PacketStream {
         }
         ready!(written)?;
         if was_full { Poll::Ready(Ok(Activity::Wrote)) } else { Poll::Pending }
+    }
+
+    pub(super) fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let unwritten = self.output.len();
+        let written = self.poll_write(cx);
+        self.pacing.wrote(unwritten - self.output.len(), self.is_blocked);
+        written
     }
 
     fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -240,8 +251,20 @@ impl PacketStream {
         self.keep_alive.ticks_to_deliver(self.position())
     }
 
-    pub(super) fn publish(&mut self, publish: Publish) -> Result<(), EncodeError> {
+    /// With an `id` it is at QoS 1.
+    pub(super) fn publish(&mut self, publish: Publish, id: Option<u16>) -> Result<(), EncodeError> {
+        let qos = if id.is_some() { QoS::AtLeastOnce } else { QoS::AtMostOnce };
+        let publish = Publish { qos, pkid: id.unwrap_or(0), ..publish };
         self.version.publish(publish, self.connack.largest_packet, &mut self.output)?;
+        self.has_batch = true;
+        Ok(())
+    }
+
+    /// The same for a frame on MQTT 5.
+    pub(super) fn publish_frame(&mut self, frame: &Frame, id: Option<u16>) -> Result<(), EncodeError> {
+        mapping::write(frame, id, self.connack.largest_packet, &mut self.properties, &mut self.output)?;
+        self.properties.clear();
+        self.properties.shrink_to(USUAL_PROPERTY_BYTES);
         self.has_batch = true;
         Ok(())
     }

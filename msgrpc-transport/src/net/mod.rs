@@ -4,6 +4,8 @@ pub(crate) mod address;
 pub(crate) mod arrival;
 pub(crate) mod backoff;
 pub(crate) mod drop_oldest;
+#[doc(hidden)]
+pub(crate) mod inline;
 pub(crate) mod line;
 pub(crate) mod pacing;
 pub(crate) mod read_buffer;

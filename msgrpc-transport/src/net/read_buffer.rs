@@ -9,7 +9,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::envelope::Chunk;
 
-const SHORTEST_READ: usize = 2 * 1024;
+const SHORTEST_READ: usize = 512;
 const LONGEST_READ: usize = 128 * 1024;
 
 /// It grows with the bytes that arrive, never with a length that a header claims.

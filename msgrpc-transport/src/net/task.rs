@@ -6,8 +6,10 @@ use std::pin::Pin;
 use std::sync::{Arc, LazyLock};
 use std::task::{Poll, Waker};
 
+use futures_util::FutureExt;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
+use super::inline::with_inline_requests;
 use super::shutdown::{Phase, Shutdown};
 
 pub(crate) static CORES: LazyLock<usize> =
@@ -44,10 +46,7 @@ impl EndpointTask {
         let shutdown = Arc::<Shutdown>::default();
         let running = run(Arc::clone(&shutdown));
         let report = ReportClosed(Arc::clone(&shutdown));
-        let task = OwnedTask::spawn(async move {
-            let _report = report;
-            running.await;
-        });
+        let task = OwnedTask::spawn(with_inline_requests(running.map(|()| drop(report))));
         Self { shutdown, _task: task }
     }
 
@@ -90,13 +89,17 @@ pub fn yield_before_polls<F: Future + Unpin>(
     })
 }
 
-/// Wakes a task from one that may go on to block. No other worker can steal from tokio's LIFO slot, which holds
-/// the task woken last, so an empty task takes that place.
+/// Wakes a task from one that may go on to block.
 pub(crate) fn wake_stealable(task: Waker) {
     task.wake();
     if let Ok(runtime) = Handle::try_current()
         && runtime.runtime_flavor() != RuntimeFlavor::CurrentThread
     {
-        runtime.spawn(async {});
+        vacate_lifo_slot(&runtime);
     }
+}
+
+/// No other worker can steal from tokio's LIFO slot, which holds the task woken last, so an empty task takes that place.
+pub(super) fn vacate_lifo_slot(runtime: &Handle) {
+    runtime.spawn(async {});
 }

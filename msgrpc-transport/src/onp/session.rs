@@ -13,6 +13,7 @@ use super::{Connection, Error, Message, Options, Value};
 use crate::Encoding;
 use crate::drops::DropReason;
 use crate::envelope::{self, Chunk, Topic};
+use crate::frame::RecentTexts;
 use crate::link::{Outbound, Proof};
 use crate::net::waiters::Waiters;
 use crate::stream::{
@@ -327,7 +328,7 @@ fn read_envelope(
         }
     };
     let mut frame = rpc.unpack(encoding, payload, chunk)?;
-    frame.topic = topic.into();
+    frame.topic = RecentTexts::with(|recent| recent.text(topic.as_bytes())).unwrap_or_default();
     rpc.accept(frame, 0, Proof::None, now)
 }
 

@@ -103,7 +103,10 @@ pub(crate) fn signed_input(frame: &Frame) -> Option<Vec<u8>> {
 }
 
 pub(crate) fn new_nonce() -> SmolStr {
-    BASE64_STANDARD.encode(rand::random::<[u8; 16]>()).into()
+    let mut text = [0; 24];
+    // It fits, and base64 is ASCII.
+    let _ = BASE64_STANDARD.encode_slice(rand::random::<[u8; 16]>(), &mut text);
+    str::from_utf8(&text).unwrap_or_default().into()
 }
 
 pub(crate) fn unix_millis() -> u64 {

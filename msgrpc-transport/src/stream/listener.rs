@@ -13,6 +13,7 @@ use crate::SetupError;
 use crate::drops::LogLimit;
 use crate::link::LocalPeer;
 use crate::net::backoff::Backoff;
+use crate::net::inline::with_inline_requests;
 use crate::net::shutdown::{Phase, Shutdown};
 use crate::net::source::{ConnectionSource, Handshake, Opening};
 use crate::net::task::EndpointTask;
@@ -120,7 +121,7 @@ impl<Io: Send + 'static> AcceptLoop<Io> {
         }
         let local = self.local.clone();
         let mut closing = self.shutdown.signal(Phase::Closing);
-        self.connections.spawn(async move {
+        self.connections.spawn(with_inline_requests(async move {
             let connection = tokio::select! {
                 connection = handshake => connection,
                 () = &mut closing => None,
@@ -130,7 +131,7 @@ impl<Io: Send + 'static> AcceptLoop<Io> {
             let rpc = local.map(|local| Rpc::accepted(&local, label.clone(), &remote));
             let reason = service.serve(io, remote, rpc, closing).await;
             tracing::debug!(link = label, reason = ?reason.to_string(), "a connection ended");
-        });
+        }));
     }
 }
 

@@ -94,9 +94,11 @@ impl<P: Protocol> ConnectionService<ByteStream> for EndpointState<P> {
         let frame_bytes = self.tuning().frame_bytes(rpc.as_ref().map(|rpc| &**rpc.local()));
         let handle = Arc::new(ConnectionHandle::new(self, remote, frame_bytes));
         let registration = Registration::new(Arc::clone(&handle));
+        // Boxed, since a future keeps room both for its argument and for the place that it moves that to.
+        let driver = Box::new(Driver::new(io, handle, rpc, stop));
         Box::pin(async move {
             let _registration = registration;
-            Driver::new(io, handle, rpc, stop).run().await
+            driver.run().await
         })
     }
 

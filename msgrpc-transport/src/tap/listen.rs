@@ -13,9 +13,10 @@ use crate::frame::Frame;
 use crate::mqtt::backlog::{BacklogProbe, ProbeAction, is_marker};
 use crate::mqtt::broker::Broker;
 use crate::mqtt::error::ConnectionError;
-use crate::mqtt::layout::{is_online, presence_of, topic_of};
-use crate::mqtt::packet::{ConnectParams, Incoming, Publish, QoS, Subscription, Version};
+use crate::mqtt::layout::{is_online, presence_of};
+use crate::mqtt::packet::{ConnectParams, Incoming, QoS, Subscription, Version};
 use crate::mqtt::packet_stream::{Activity, PacketStream, check_subscriptions};
+use crate::mqtt::received::Received;
 use crate::mqtt::{mapping, v311};
 use crate::net::redial::{Dial, Startup};
 use crate::net::shutdown::Shutdown;
@@ -75,7 +76,7 @@ impl Subscriber {
             while let Some(packet) = stream.next_packet()? {
                 match packet {
                     Incoming::Publish(_, Ok(publish)) => {
-                        if publish.retain
+                        if publish.is_retained()
                             && let Some(probe) = &mut retained
                         {
                             probe.heard_more();
@@ -111,8 +112,8 @@ impl Subscriber {
         }
     }
 
-    fn describe(&mut self, publish: &Publish) {
-        let topic = match topic_of(publish) {
+    fn describe(&mut self, publish: &Received) {
+        let topic = match publish.topic() {
             Ok(topic) => topic,
             Err(dropped) => return self.undecodable("", dropped),
         };
@@ -121,13 +122,13 @@ impl Subscriber {
         }
     }
 
-    fn decode(&mut self, topic: &str, publish: &Publish) -> Result<(), Dropped> {
-        let retained = publish.retain;
+    fn decode(&mut self, topic: &str, publish: &Received) -> Result<(), Dropped> {
+        let retained = publish.is_retained();
         if let Some(peer) = presence_of(&self.topics, topic) {
-            let online = is_online(&publish.payload)?;
+            let online = is_online(publish.payload())?;
             self.queue.push(Observed::Presence { peer: peer.to_owned(), online, retained });
         } else if self.broker.version() == Version::V311 {
-            let packet = v311::Packet::read(&publish.payload)?;
+            let packet = v311::Packet::read(&publish.keep_payload())?;
             let verdict = self.verifier.as_ref().map(|keys| Verdict::of(packet.pending_signature(keys)));
             for frame in packet.frames(&self.topics.clone()) {
                 match frame {

@@ -136,44 +136,42 @@ impl<'f, S: Storage> FrameReader<'f, S> {
         S::Text: From<&'a str>,
         S::Correlation: From<&'a [u8]>,
     {
-        let frame = &mut *self.frame;
-        let (place, field) = match key {
-            b"kind" => (KIND, Field::Kind),
-            b"src" => (2, Field::Text(&mut frame.source)),
-            b"path" => (3, Field::Text(&mut frame.path)),
-            b"method" => (4, Field::Text(&mut frame.method)),
-            b"event" => (5, Field::Text(&mut frame.event)),
-            b"code" => (6, Field::Text(&mut frame.code)),
-            b"ver" => (7, Field::Text(&mut frame.contract_version)),
-            b"idem" => (8, Field::Text(&mut frame.idempotency_key)),
-            b"fence" => (9, Field::Text(&mut frame.fence)),
-            b"outcome" => (10, Field::Text(&mut frame.outcome)),
-            b"epoch" => (11, Field::Text(&mut frame.epoch)),
-            b"nonce" => (12, Field::Text(&mut frame.nonce)),
-            b"sig" => (13, Field::Text(&mut frame.signature)),
-            b"reply" => (14, Field::Text(&mut frame.response_topic)),
-            b"to" => (15, Field::Text(&mut frame.topic)),
-            b"ct" => (16, Field::Text(&mut frame.content_type)),
-            b"traceparent" => (17, Field::Text(&mut frame.traceparent)),
-            b"v" => (18, Field::Number(&mut frame.version)),
-            b"ttl" => (19, Field::Number(&mut frame.ttl)),
-            b"seq" => (20, Field::Number(&mut frame.seq)),
-            b"ts" => (21, Field::Number(&mut frame.timestamp)),
-            b"deferred" => (22, Field::Deferred),
-            b"corr" => (23, Field::Correlation),
-            b"expiry" => (24, Field::Expiry),
-            _ => return self.count_unknown(),
-        };
+        let Some((place, field)) = field_of(self.frame, key) else { return self.count_unknown() };
         let stored = match field {
-            Field::Kind => as_text(value).and_then(Kind::parse).map(|kind| frame.kind = kind),
+            Field::Kind => as_text(value).and_then(Kind::parse).map(|kind| self.frame.kind = kind),
             Field::Text(field) => as_text(value).map(|text| *field = text.into()),
             Field::Number(field) => as_number::<S>(value).map(|text| *field = text),
-            Field::Deferred => as_flag(value).map(|flag| frame.deferred = flag.into()),
-            Field::Correlation => as_bytes(value).map(|bytes| frame.correlation = bytes.into()),
-            Field::Expiry => as_seconds(value).map(|seconds| frame.expiry = seconds),
+            Field::Deferred => as_flag(value).map(|flag| self.frame.deferred = flag.into()),
+            Field::Correlation => as_bytes(value).map(|bytes| self.frame.correlation = bytes.into()),
+            Field::Expiry => as_seconds(value).map(|seconds| self.frame.expiry = seconds),
         };
         stored.ok_or_else(|| about(key, "has a value that it cannot take"))?;
         self.mark(place, key).map(|()| true)
+    }
+
+    /// Like [`set`](Self::set) for a string that has not been checked for UTF-8, which `text` does. Returns false, and
+    /// changes nothing, wherever `set` has more to do.
+    #[inline(always)]
+    pub fn set_string<'a>(
+        &mut self,
+        key: &[u8],
+        string: &'a [u8],
+        text: impl FnOnce(&'a [u8]) -> Option<S::Text>,
+    ) -> Result<bool, Error>
+    where
+        S::Correlation: From<&'a [u8]>,
+    {
+        let Some((place, field)) = field_of(self.frame, key) else { return Ok(false) };
+        let stored = match (field, string) {
+            (Field::Text(field), _) => text(string).map(|text| *field = text),
+            (Field::Kind, _) => [Kind::Call, Kind::Result]
+                .into_iter()
+                .find(|kind| kind.as_str().as_bytes() == string)
+                .map(|kind| self.frame.kind = kind),
+            (Field::Correlation, _) => string.is_ascii().then(|| self.frame.correlation = string.into()),
+            _ => None,
+        };
+        stored.map_or(Ok(false), |()| self.mark(place, key).map(|()| true))
     }
 
     /// Sets the payload, from `body` or `raw`.
@@ -211,6 +209,37 @@ impl<'f, S: Storage> FrameReader<'f, S> {
     }
 }
 
+#[cfg_attr(not(target_os = "none"), inline(always))]
+fn field_of<'f, S: Storage>(frame: &'f mut Frame<S>, key: &[u8]) -> Option<(u32, Field<'f, S::Text>)> {
+    Some(match key {
+        b"kind" => (KIND, Field::Kind),
+        b"src" => (2, Field::Text(&mut frame.source)),
+        b"path" => (3, Field::Text(&mut frame.path)),
+        b"method" => (4, Field::Text(&mut frame.method)),
+        b"event" => (5, Field::Text(&mut frame.event)),
+        b"code" => (6, Field::Text(&mut frame.code)),
+        b"ver" => (7, Field::Text(&mut frame.contract_version)),
+        b"idem" => (8, Field::Text(&mut frame.idempotency_key)),
+        b"fence" => (9, Field::Text(&mut frame.fence)),
+        b"outcome" => (10, Field::Text(&mut frame.outcome)),
+        b"epoch" => (11, Field::Text(&mut frame.epoch)),
+        b"nonce" => (12, Field::Text(&mut frame.nonce)),
+        b"sig" => (13, Field::Text(&mut frame.signature)),
+        b"reply" => (14, Field::Text(&mut frame.response_topic)),
+        b"to" => (15, Field::Text(&mut frame.topic)),
+        b"ct" => (16, Field::Text(&mut frame.content_type)),
+        b"traceparent" => (17, Field::Text(&mut frame.traceparent)),
+        b"v" => (18, Field::Number(&mut frame.version)),
+        b"ttl" => (19, Field::Number(&mut frame.ttl)),
+        b"seq" => (20, Field::Number(&mut frame.seq)),
+        b"ts" => (21, Field::Number(&mut frame.timestamp)),
+        b"deferred" => (22, Field::Deferred),
+        b"corr" => (23, Field::Correlation),
+        b"expiry" => (24, Field::Expiry),
+        _ => return None,
+    })
+}
+
 /// Fails if a key is repeated. It sorts them.
 pub fn check_unique<K: AsRef<[u8]> + Ord>(keys: &mut [K]) -> Result<(), Error> {
     keys.sort_unstable();
@@ -239,6 +268,7 @@ fn as_text(value: Value<'_>) -> Option<&str> {
 }
 
 /// A number that is not a plain integer is kept, so that the server can answer that it is wrong.
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn as_number<'a, S: Storage<Text: From<&'a str>>>(value: Value<'a>) -> Option<S::Text> {
     match value {
         Value::Integer(number) => Some(S::integer(number)),

@@ -6,7 +6,7 @@ mod keys;
 mod msgpack;
 
 pub use keys::{FrameReader, MOST_UNKNOWN_KEYS, Value, check_unique, write_head};
-pub use msgpack::{read, write};
+pub use msgpack::{read, read_with, write};
 
 use crate::Encoding;
 use crate::frame::{Frame, Storage};

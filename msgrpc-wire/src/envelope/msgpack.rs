@@ -85,6 +85,19 @@ pub fn read<'a, S>(
 where
     S: Storage<Text: From<&'a str>, Correlation: From<&'a [u8]>>,
 {
+    read_with(bytes, frame, keep, |string| str::from_utf8(string).ok().map(Into::into))
+}
+
+/// Like [`read`], where `text` turns a string into a field, unless it is not UTF-8.
+pub fn read_with<'a, S>(
+    bytes: &'a [u8],
+    frame: &mut Frame<S>,
+    keep: impl Fn(&'a [u8]) -> S::Payload,
+    mut text: impl FnMut(&'a [u8]) -> Option<S::Text>,
+) -> Result<(), Error>
+where
+    S: Storage<Text: From<&'a str>, Correlation: From<&'a [u8]>>,
+{
     let mut fields = FrameReader::new(frame, Encoding::MsgPack);
     let mut reader = Reader::new(bytes);
     let Token::Map(keys) = reader.token()? else { return Err(Error::Invalid("the envelope is not a map")) };
@@ -97,7 +110,16 @@ where
                 _ => return Err(Error::Invalid("the envelope's `raw` is not bin")),
             },
             key => {
-                fields.set(key, read_value(key, &mut reader)?)?;
+                // Firmware does without the shortcut, for the sake of its size.
+                let mut after_string = reader.clone();
+                if cfg!(not(target_os = "none"))
+                    && let Some(string) = short_string(&mut after_string)
+                    && fields.set_string(key, string, &mut text)?
+                {
+                    reader = after_string;
+                } else {
+                    fields.set(key, read_value(&mut reader)?)?;
+                }
             }
         }
     }
@@ -164,18 +186,8 @@ fn read_key<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8], Error> {
     }
 }
 
-#[inline]
-fn read_value<'a>(key: &[u8], reader: &mut Reader<'a>) -> Result<Value<'a>, Malformed> {
-    match short_string(reader) {
-        Some(string) if key == b"corr" && string.is_ascii() => Ok(Value::Binary(string)),
-        Some(b"call") => Ok(Value::Text("call")),
-        Some(b"result") => Ok(Value::Text("result")),
-        Some(string) => str::from_utf8(string).map(Value::Text).map_err(|_| Malformed::InvalidText),
-        None => read_other_value(reader),
-    }
-}
-
-fn read_other_value<'a>(reader: &mut Reader<'a>) -> Result<Value<'a>, Malformed> {
+#[cfg_attr(not(target_os = "none"), inline(always))]
+fn read_value<'a>(reader: &mut Reader<'a>) -> Result<Value<'a>, Malformed> {
     let before = reader.clone();
     Ok(match reader.token()? {
         Token::Str(text) => Value::Text(text),

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use futures_util::TryFutureExt;
 use tokio::time::Instant;
-use tracing::Instrument;
 
 use super::pending::PendingCall;
 use super::request::Request;
@@ -22,15 +21,20 @@ pub(super) async fn send(mut request: Box<Request>) -> Result<PendingCall> {
 
     let call = OutgoingCall::new(&request.fields);
     let traceparent = Some(request.fields.traceparent.as_str()).filter(|it| !it.is_empty());
-    let span =
-        telemetry::span(SpanKind::Client, call.peer(), (call.path(), call.method()), true, traceparent);
+    let span = telemetry::span(SpanKind::Client, client.settings.span_level, true, || {
+        (call.peer(), (call.path(), call.method()), traceparent)
+    });
     #[cfg(feature = "otel")]
-    if let Some(traceparent) = telemetry::traceparent_of(&span) {
+    if let Some(traceparent) = telemetry::traceparent_of(span.as_ref().unwrap_or(&tracing::Span::none())) {
         request.fields.traceparent = traceparent;
     }
     let attempts = pin!(async {
-        if let Some(traceparent) = call.take_new_traceparent() {
-            span.record("traceparent", traceparent.as_str());
+        if !client.settings.hooks.is_empty()
+            && let Some(traceparent) = call.take_new_traceparent()
+        {
+            if let Some(span) = &span {
+                span.record("traceparent", traceparent.as_str());
+            }
             request.fields.traceparent = traceparent;
         }
         if let Some(action) = request.options.if_offline {
@@ -41,10 +45,17 @@ pub(super) async fn send(mut request: Box<Request>) -> Result<PendingCall> {
             None => PendingCall::start(Arc::clone(&client), request, deadline, deadline)?.answered().await,
         }
     });
-    let hooked = hooks::through(&client.settings.hooks, &call, attempts).instrument(span.clone()).await;
+    let hooked =
+        telemetry::within(span.as_ref(), pin!(hooks::through(&client.settings.hooks, &call, attempts))).await;
     let answered = hooked.unwrap_or_else(|refusal| Err(refusal.unsent()));
 
-    telemetry::ended(SpanKind::Client, &span, (call.path(), call.method()), began, answered.as_ref().err());
+    telemetry::ended(
+        SpanKind::Client,
+        span.as_ref(),
+        (call.path(), call.method()),
+        || began.elapsed(),
+        answered.as_ref().err(),
+    );
     answered
 }
 

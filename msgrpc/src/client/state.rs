@@ -23,6 +23,7 @@ pub(crate) struct ClientSettings {
     pub(crate) resubscribe_interval: Duration,
     pub(crate) sends_only_clock_deadlines: bool,
     pub(crate) unsubscribes_as_replica: bool,
+    pub(crate) span_level: tracing::Level,
     pub(crate) hooks: Hooks<OutgoingCall>,
 }
 
@@ -36,6 +37,7 @@ impl Default for ClientSettings {
             resubscribe_interval: Duration::from_secs(30),
             sends_only_clock_deadlines: false,
             unsubscribes_as_replica: false,
+            span_level: tracing::Level::INFO,
             hooks: Hooks::new(),
         }
     }

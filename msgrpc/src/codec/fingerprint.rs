@@ -4,7 +4,7 @@
 //! text, floats are integers or `f64`, and map entries are sorted by their encoded keys. Fingerprints outlive
 //! the process in stores, so that form must never change.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::Engine;
 use msgrpc_wire::msgpack::{Malformed, Reader, Token};
 use sha2::{Digest, Sha256};
 
@@ -59,7 +59,7 @@ impl Canonical<'_> {
         match self.reader.token()? {
             Token::F32(float) => self.float(shortest_decimal(float)),
             Token::F64(float) => self.float(float),
-            Token::Bin(data) => self.writer.token(Token::Str(&BASE64_STANDARD.encode(data))),
+            Token::Bin(data) => self.writer.token(Token::Str(&base64(data))),
             extension @ Token::Ext(kind, data) => match Timestamp::read(kind, data) {
                 Some(timestamp) => self.writer.token(Token::Str(&timestamp.to_string())),
                 None => self.writer.token(extension),
@@ -104,6 +104,18 @@ impl Canonical<'_> {
         }
         Ok(())
     }
+}
+
+#[cfg(any(target_arch = "x86_64", all(target_arch = "aarch64", target_feature = "neon")))]
+fn base64(data: &[u8]) -> String {
+    use base64::engine::{Simd, general_purpose};
+    Simd::standard(general_purpose::PAD).encode(data)
+}
+
+/// The library has no SIMD engine here.
+#[cfg(not(any(target_arch = "x86_64", all(target_arch = "aarch64", target_feature = "neon"))))]
+fn base64(data: &[u8]) -> String {
+    base64::prelude::BASE64_STANDARD.encode(data)
 }
 
 /// The `f64` that an `f32` becomes by way of JSON.

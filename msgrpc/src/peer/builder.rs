@@ -257,6 +257,14 @@ impl PeerBuilder {
         self
     }
 
+    /// Lowers the level of each call's span from `INFO`, so that a subscriber which leaves out that level costs a call nothing.
+    /// A level above `INFO` counts as `INFO`.
+    pub fn span_level(mut self, level: tracing::Level) -> Self {
+        self.server_settings.span_level = level.max(tracing::Level::INFO);
+        self.client_settings.span_level = self.server_settings.span_level;
+        self
+    }
+
     /// For the command, which is a replica only so as to evict nobody. It still leaves a subscription in place while a
     /// peer of its name is online.
     #[doc(hidden)]

@@ -262,6 +262,9 @@ impl Router {
     pub(crate) fn learn_name(&self, inbound: &Inbound) -> bool {
         let link = inbound.route.link();
         let name = inbound.frame.source();
+        if link.first_name().get().is_some_and(|first| first == name) {
+            return false;
+        }
         let mut table = lock(&self.table);
         let is_known =
             table.names_by_link.get(&link.id()).is_some_and(|names| names.iter().any(|it| it == name));
@@ -271,6 +274,9 @@ impl Router {
             || !table.learn_name(link, name, inbound.proof == Proof::Signature)
         {
             return false;
+        }
+        if link.kind() == LinkKind::Accepted {
+            link.first_name().get_or_init(|| name.into());
         }
         let mut is_new = true;
         if let Some(outward) = table.outward(link) {

@@ -12,6 +12,7 @@ use schemars::Schema;
 use super::Context;
 use super::blocking::BlockingPool;
 use super::events::Emitter;
+use super::scheduling::Quickness;
 use super::stats::MethodCounts;
 use crate::codec::{Arguments, CodecError};
 use crate::contract::{Method, Service};
@@ -42,6 +43,7 @@ pub(super) struct Handler {
     /// Set for a blocking method.
     pub(super) pool: Option<BlockingPool>,
     pub(super) counts: MethodCounts,
+    pub(super) quickness: Quickness,
     /// The size of its last result, rounded up to a power of two so that it seldom changes.
     result_bytes: AtomicUsize,
 }
@@ -63,7 +65,9 @@ impl Handler {
 pub struct Instance {
     /// The built-in service has none.
     pub(super) contract: Option<Service>,
-    pub(super) handlers: HashMap<&'static str, Handler>,
+    pub(super) handlers: Vec<Handler>,
+    /// The place of each among the handlers.
+    pub(super) places: HashMap<&'static str, usize>,
     pub(super) emitter: Emitter,
 }
 
@@ -77,7 +81,7 @@ impl Instance {
     }
 
     pub(super) fn without_contract() -> Self {
-        Self { contract: None, handlers: HashMap::default(), emitter: Emitter::new() }
+        Self { contract: None, handlers: Vec::new(), places: HashMap::default(), emitter: Emitter::new() }
     }
 
     pub(crate) fn method<F>(
@@ -96,20 +100,19 @@ impl Instance {
         // Its receipt tells the caller to begin sending.
         method.deferred |= takes_stream;
         let pool = method.blocking.then(BlockingPool::new);
-        self.handlers.insert(
-            method.name,
-            Handler {
-                method,
-                prepare: Box::new(prepare),
-                takes_stream,
-                returns_stream,
-                returns_nothing,
-                starts_late: false,
-                pool,
-                counts: MethodCounts::default(),
-                result_bytes: AtomicUsize::new(0),
-            },
-        );
+        self.places.insert(method.name, self.handlers.len());
+        self.handlers.push(Handler {
+            method,
+            prepare: Box::new(prepare),
+            takes_stream,
+            returns_stream,
+            returns_nothing,
+            starts_late: false,
+            pool,
+            counts: MethodCounts::default(),
+            quickness: Quickness::default(),
+            result_bytes: AtomicUsize::new(0),
+        });
     }
 
     #[must_use]
@@ -120,6 +123,6 @@ impl Instance {
 
 impl fmt::Debug for Instance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.handlers.keys()).finish()
+        f.debug_set().entries(self.places.keys()).finish()
     }
 }

@@ -1,19 +1,20 @@
 //! Takes a request in, and sees that it is answered exactly once, whatever its steps do.
 
 use std::panic::AssertUnwindSafe;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use msgrpc_transport::internal::{Inbound, Kind, LinkKind, Phase, yield_before_polls};
+use msgrpc_transport::internal::{Inbound, Kind, LinkKind, Phase};
 use tokio::runtime::RuntimeFlavor;
-use tracing::{Instrument, Span};
+use tracing::Span;
 
 use super::admission::{Overload, Permit};
 use super::instance::Handler;
+use super::scheduling::{self, Placement};
 use super::serial_queue::Place;
-use super::services::{Exposed, ResolvedMethod};
+use super::services::{Lookup, ResolvedMethod};
 use super::{Context, ServerState, control, pipeline, recovery, refusals};
 use crate::protocol::MethodSpec;
 use crate::protocol::clock::{self, NO_READING};
@@ -22,10 +23,10 @@ use crate::telemetry::{self, SpanKind};
 use crate::{Error, Result, hooks, time};
 
 struct Accepted {
-    service: Option<Arc<Exposed>>,
-    /// Whether that has the method.
-    is_known: bool,
+    lookup: Lookup,
     may_be_cancelled: bool,
+    /// Its method's quickness is of use.
+    is_observed: bool,
     permit: Permit,
     place: Option<Place>,
 }
@@ -36,9 +37,8 @@ pub(crate) fn accept(server: Arc<ServerState>, inbound: Inbound) {
         let cx = Context::new(&server, inbound, false);
         return control::serve(server, cx);
     }
-    let service = server.services.get(inbound.frame.path());
-    let resolved = service.as_ref().and_then(|service| service.resolve(&inbound.frame).ok());
-    let is_known = resolved.is_some();
+    let lookup = server.services.look_up(&inbound.frame);
+    let resolved = lookup.resolved();
     let method = resolved.and_then(|it| it.handler).map(|it| it.method);
     let is_command = method.is_some_and(MethodSpec::is_command);
     // A sibling of another version may have a method that this server lacks.
@@ -74,15 +74,21 @@ pub(crate) fn accept(server: Arc<ServerState>, inbound: Inbound) {
     match permit {
         Ok(permit) => {
             let place = place.ok().flatten().filter(|_| permit.overload().is_none());
-            let is_only_thread = server.shared.runtime.runtime_flavor() == RuntimeFlavor::CurrentThread;
             let may_be_cancelled = method.is_some_and(|method| method.deferred || method.cancellable);
-            let is_batched = inbound.is_batched;
-            let accepted = Accepted { service, is_known, may_be_cancelled, permit, place };
-            spawn(Box::pin(serve(server, cx, accepted)), is_only_thread, is_batched);
+            let is_quick = place.is_none()
+                && resolved.and_then(|it| it.handler).is_some_and(|it| it.quickness.is_quick());
+            let placement = match server.shared.runtime.runtime_flavor() {
+                RuntimeFlavor::CurrentThread => Placement::OnlyThread,
+                _ if is_quick && inbound.is_batched => Placement::Inline,
+                _ => Placement::OwnTask(inbound.is_batched),
+            };
+            let is_observed = !matches!(placement, Placement::OnlyThread);
+            let accepted = Accepted { lookup, may_be_cancelled, is_observed, permit, place };
+            scheduling::start(Box::pin(serve(server, cx, accepted)), placement);
         }
         Err(overload) => {
             let outcome = cx.responder().end(Err(overload.refusal()));
-            measure(&server, &cx, service.as_deref(), &Span::none(), &outcome);
+            measure(&server, &cx, &lookup, None, &outcome);
         }
     }
 }
@@ -104,36 +110,21 @@ fn is_stopping(server: &ServerState, inbound: &Inbound) -> bool {
     server.shared.shutdown.has_reached(if is_last_resort { Phase::Closing } else { Phase::Draining })
 }
 
-/// A task of its own keeps a method that blocks away from the connection. With only one thread it cannot,
-/// so there a request gets a task only once it has to wait.
-fn spawn(
-    mut serving: Pin<Box<impl Future<Output = ()> + Send + 'static>>,
-    is_only_thread: bool,
-    is_batched: bool,
-) {
-    if !is_only_thread {
-        return drop(tokio::spawn(yield_before_polls(serving, is_batched)));
-    }
-    if serving.as_mut().now_or_never().is_none() {
-        tokio::spawn(serving);
-    }
-}
-
 async fn serve(server: Arc<ServerState>, cx: Context, accepted: Accepted) {
-    let Accepted { service, is_known, may_be_cancelled, permit, place } = accepted;
+    let Accepted { lookup, may_be_cancelled, is_observed, permit, place } = accepted;
     let server = &*server;
     let cx = &cx;
     let _registration = recovery::register(server, cx, may_be_cancelled);
     if !server.started.initialized() {
         Box::pin(server.started.wait()).await;
     }
+    let describe = || (cx.caller(), (cx.path(), cx.method()), cx.traceparent());
     let span =
-        telemetry::span(SpanKind::Server, cx.caller(), (cx.path(), cx.method()), is_known, cx.traceparent());
+        telemetry::span(SpanKind::Server, server.settings.span_level, lookup.resolved().is_some(), describe);
     let refusal = permit.overload().map(Overload::refusal);
     let answered = pin!(async {
-        let outcome = AssertUnwindSafe(pipeline::run(server, cx, service.as_deref(), refusal, place))
-            .catch_unwind()
-            .await;
+        let outcome =
+            AssertUnwindSafe(pipeline::run(server, cx, &lookup, refusal, place)).catch_unwind().await;
         let panicked = |_| Err(Error::new("the server panicked while handling the request"));
         answer(server, cx, outcome.unwrap_or_else(panicked)).await
     });
@@ -149,8 +140,13 @@ async fn serve(server: Arc<ServerState>, cx: Context, accepted: Accepted) {
         permit = None;
     };
     let stopped = pin!(server.shared.shutdown.reached(Phase::Closing));
-    let outcome = time::interrupting(pin!(hooked.instrument(span.clone())), stopped, give_up).await;
-    measure(server, cx, service.as_deref(), &span, &outcome);
+    let hooked = pin!(hooked);
+    let serving = time::interrupting(telemetry::within(span.as_ref(), hooked), stopped, give_up);
+    let outcome = match lookup.resolved().and_then(|it| it.handler).filter(|_| is_observed) {
+        Some(handler) => handler.quickness.observe(serving).await,
+        None => serving.await,
+    };
+    measure(server, cx, &lookup, span.as_ref(), &outcome);
 }
 
 async fn answer(server: &ServerState, cx: &Context, outcome: Result<Bytes>) -> Result<()> {
@@ -163,10 +159,11 @@ async fn answer(server: &ServerState, cx: &Context, outcome: Result<Bytes>) -> R
     cx.responder().end(outcome)
 }
 
-fn measure(server: &ServerState, cx: &Context, service: Option<&Exposed>, span: &Span, outcome: &Result<()>) {
-    let resolved = service.and_then(|service| service.resolve(cx.frame()).ok());
+fn measure(server: &ServerState, cx: &Context, lookup: &Lookup, span: Option<&Span>, outcome: &Result<()>) {
+    let resolved = lookup.resolved();
+    let elapsed = cx.inbound().arrived.elapsed();
     let counts = resolved.and_then(|it| it.handler).map_or(&server.other, |handler| &handler.counts);
-    counts.count(cx.inbound().arrived.elapsed(), outcome.as_ref().err().map(Error::code));
+    counts.count(elapsed, outcome.as_ref().err().map(Error::code));
     let labels = if resolved.is_some() { (cx.path(), cx.method()) } else { ("unknown", "unknown") };
-    telemetry::ended(SpanKind::Server, span, labels, cx.inbound().arrived, outcome.as_ref().err());
+    telemetry::ended(SpanKind::Server, span, labels, || elapsed, outcome.as_ref().err());
 }

@@ -3,6 +3,7 @@
 //! A request whose shape and signature hold goes through these files in order:
 //!
 //! 1. `intake` gives it room (`admission`) and its place in a `serial_queue`, and sees that it is answered once.
+//!    `scheduling` chooses its task.
 //! 2. `pipeline` has the steps, top to bottom: lookup, `authorizer`, arguments, `deduplication`, run, record.
 //! 3. `execution` makes the last checks (`fence`, `deadline`) and runs the method.
 //! 4. `responder` sends the answer.
@@ -34,6 +35,7 @@ mod recovery;
 mod refusals;
 mod request_table;
 mod responder;
+mod scheduling;
 mod serial_queue;
 mod services;
 mod state;

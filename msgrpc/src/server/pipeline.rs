@@ -8,7 +8,7 @@ use super::deduplication::{self, Decision};
 use super::execution::Execution;
 use super::instance::Work;
 use super::serial_queue::Place;
-use super::services::{Exposed, ResolvedMethod, no_service};
+use super::services::{Lookup, ResolvedMethod};
 use super::{Context, DeadlineKind, ServerState, events, jobs, leases, recovery, streams};
 use crate::codec::Arguments;
 use crate::protocol::MethodSpec;
@@ -20,12 +20,12 @@ use crate::{Error, Result};
 pub(super) async fn run(
     server: &ServerState,
     cx: &Context,
-    service: Option<&Exposed>,
+    lookup: &Lookup,
     mut refusal: Option<Error>,
     place: Option<Place>,
 ) -> Result<Bytes> {
     // 3. Lookup: the path and the method or event, the authorizer, the version, the ttl and the arguments.
-    let resolved = service.ok_or_else(|| no_service(cx.path()))?.resolve(cx.frame())?;
+    let resolved = lookup.resolved().ok_or_else(|| lookup.refusal(cx.frame()))?;
     if let Some(event) = cx.event() {
         resolved.service.find_event(event)?;
     }

@@ -39,18 +39,20 @@ impl Exposed {
             .ok_or_else(|| not_found(Code::MethodNotFound, &format!("{} has no event", self.path), name))
     }
 
-    #[inline]
     pub(super) fn find_method(&self, name: &str) -> Result<&Handler> {
-        self.instance.handlers.get(name).ok_or_else(|| no_method(&self.path, name))
+        let place = self.instance.places.get(name).ok_or_else(|| no_method(&self.path, name))?;
+        Ok(&self.instance.handlers[*place])
     }
 
-    pub(super) fn resolve(&self, frame: &Frame) -> Result<ResolvedMethod<'_>> {
-        let handler = match (frame.kind(), frame.method()) {
-            (Kind::Call, method) => Some(self.find_method(method)?),
-            (Kind::Subscribe, "on") | (Kind::Unsubscribe, "off" | "removeListener") => None,
-            (_, method) => return Err(no_method(&self.path, method)),
-        };
-        Ok(ResolvedMethod { service: self, handler })
+    /// `None` if it has no such method.
+    fn member(&self, frame: &Frame) -> Option<Member> {
+        match (frame.kind(), frame.method()) {
+            (Kind::Call, method) => self.instance.places.get(method).copied().map(Member::Method),
+            (Kind::Subscribe, "on") | (Kind::Unsubscribe, "off" | "removeListener") => {
+                Some(Member::Subscription)
+            }
+            _ => None,
+        }
     }
 
     pub(super) fn leased_methods(&self) -> impl Iterator<Item = &str> {
@@ -69,6 +71,40 @@ impl Exposed {
                 ))
             }
             _ => Ok(()),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Member {
+    /// By its place among the handlers.
+    Method(usize),
+    Subscription,
+}
+
+/// What a request's path and method were found to name on its arrival.
+pub(super) struct Lookup {
+    service: Option<Arc<Exposed>>,
+    member: Option<Member>,
+}
+
+impl Lookup {
+    #[inline]
+    pub(super) fn resolved(&self) -> Option<ResolvedMethod<'_>> {
+        let service = self.service.as_deref()?;
+        let handler = match self.member? {
+            Member::Method(place) => Some(&service.instance.handlers[place]),
+            Member::Subscription => None,
+        };
+        Some(ResolvedMethod { service, handler })
+    }
+
+    /// Why nothing was found.
+    #[cold]
+    pub(super) fn refusal(&self, frame: &Frame) -> Error {
+        match self.service {
+            Some(_) => no_method(frame.path(), frame.method()),
+            None => no_service(frame.path()),
         }
     }
 }
@@ -163,6 +199,11 @@ impl Services {
     #[inline]
     pub(super) fn get(&self, path: &str) -> Option<Arc<Exposed>> {
         lock(&self.table).exposed.get(path).cloned()
+    }
+
+    pub(super) fn look_up(&self, frame: &Frame) -> Lookup {
+        let service = self.get(frame.path());
+        Lookup { member: service.as_ref().and_then(|service| service.member(frame)), service }
     }
 
     pub(super) fn find(&self, path: &str) -> Result<Arc<Exposed>> {

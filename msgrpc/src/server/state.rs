@@ -34,6 +34,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(crate) struct ServerSettings {
     pub(crate) authorizer: Option<Box<Authorizer>>,
+    pub(crate) span_level: tracing::Level,
     pub(crate) hooks: Hooks<Context>,
     pub(crate) freshness: Duration,
     pub(crate) key_lifetime: Duration,
@@ -48,6 +49,7 @@ impl Default for ServerSettings {
     fn default() -> Self {
         Self {
             authorizer: None,
+            span_level: tracing::Level::INFO,
             hooks: Hooks::new(),
             freshness: DEFAULT_FRESHNESS,
             key_lifetime: Duration::from_secs(24 * 60 * 60),

@@ -1,25 +1,47 @@
 //! One span and one measurement for each call, on either side.
 
+#[cfg(feature = "metrics")]
+mod metrics;
 #[cfg(feature = "otel")]
 mod otel;
 
-use tokio::time::Instant;
-use tracing::Span;
+use std::future::poll_fn;
+use std::time::Duration;
+
+use futures_util::FutureExt;
 use tracing::field::Empty;
+use tracing::level_filters::LevelFilter;
+use tracing::{Level, Span};
 
 use crate::Error;
 #[cfg(feature = "otel")]
 pub(crate) use otel::traceparent_of;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum SpanKind {
     Server,
     Client,
 }
 
-/// Opens a call's span. `is_known` says whether this program has named the path and the method, or only a stranger.
-pub(crate) fn span(
+/// Opens a call's span, unless no subscriber wants its level. `is_known` says whether this program has named the path and
+/// the method, or only a stranger.
+#[inline]
+pub(crate) fn span<'a>(
     kind: SpanKind,
+    level: Level,
+    is_known: bool,
+    describe: impl FnOnce() -> (&'a str, (&'a str, &'a str), Option<&'a str>),
+) -> Option<Span> {
+    if level > LevelFilter::current() {
+        return None;
+    }
+    let (peer, member, traceparent) = describe();
+    Some(new_span(kind, level, peer, member, is_known, traceparent))
+}
+
+fn new_span(
+    kind: SpanKind,
+    level: Level,
     peer: &str,
     (path, method): (&str, &str),
     is_known: bool,
@@ -30,27 +52,32 @@ pub(crate) fn span(
     let name = || {
         for_otel("msgrpc").map(|system| if is_known { format!("{path}/{method}") } else { system.to_owned() })
     };
-    let span = match kind {
-        SpanKind::Server => tracing::info_span!(
-            "msgrpc.serve",
-            otel.kind = for_otel("server"),
-            otel.name = name(),
-            peer,
-            path,
-            method,
-            traceparent,
-            outcome = Empty
-        ),
-        SpanKind::Client => tracing::info_span!(
-            "msgrpc.call",
-            otel.kind = for_otel("client"),
-            otel.name = name(),
-            peer,
-            path,
-            method,
-            traceparent,
-            outcome = Empty
-        ),
+    // A span's name and level are constants of its call site.
+    macro_rules! span_at {
+        ($level:expr) => {
+            match kind {
+                SpanKind::Server => span_at!($level, "msgrpc.serve", "server"),
+                SpanKind::Client => span_at!($level, "msgrpc.call", "client"),
+            }
+        };
+        ($level:expr, $name:literal, $kind:literal) => {
+            tracing::span!(
+                $level,
+                $name,
+                otel.kind = for_otel($kind),
+                otel.name = name(),
+                peer,
+                path,
+                method,
+                traceparent,
+                outcome = Empty
+            )
+        };
+    }
+    let span = match level {
+        Level::TRACE => span_at!(Level::TRACE),
+        Level::DEBUG => span_at!(Level::DEBUG),
+        _ => span_at!(Level::INFO),
     };
     #[cfg(feature = "otel")]
     if !span.is_disabled() {
@@ -59,39 +86,39 @@ pub(crate) fn span(
     span
 }
 
+/// Enters the span for each poll. Unlike `Instrument`, it needs no clone of the span, and does not enter it again to drop.
+pub(crate) fn within<F: Future + Unpin>(span: Option<&Span>, mut work: F) -> impl Future<Output = F::Output> {
+    poll_fn(move |cx| {
+        let _entered = span.map(Span::enter);
+        work.poll_unpin(cx)
+    })
+}
+
 /// A gauge of this peer's health.
 #[cfg_attr(not(feature = "metrics"), allow(unused_variables))]
 pub(crate) fn gauge(name: &'static str, peer: &str, value: usize) {
     #[cfg(feature = "metrics")]
-    metrics::gauge!(name, "peer" => peer.to_owned()).set(value as f64);
+    ::metrics::gauge!(name, "peer" => peer.to_owned()).set(value as f64);
 }
 
 /// `labels` are a path and a method that this program named, never ones that only a stranger did.
 #[cfg_attr(not(feature = "metrics"), allow(unused_variables))]
+#[inline]
 pub(crate) fn ended(
     kind: SpanKind,
-    span: &Span,
+    span: Option<&Span>,
     labels: (&str, &str),
-    began: Instant,
+    elapsed: impl FnOnce() -> Duration,
     error: Option<&Error>,
 ) {
     let outcome = error.map_or("ok", |error| error.code().as_str());
-    if !span.is_disabled() {
+    if let Some(span) = span.filter(|span| !span.is_disabled()) {
         span.record("outcome", outcome);
         #[cfg(feature = "otel")]
         otel::ended(span, error);
     }
     #[cfg(feature = "metrics")]
-    {
-        let (counter, histogram) = match kind {
-            SpanKind::Server => ("msgrpc_served_total", "msgrpc_served_seconds"),
-            SpanKind::Client => ("msgrpc_calls_total", "msgrpc_calls_seconds"),
-        };
-        let labels =
-            [("path", labels.0.to_owned()), ("method", labels.1.to_owned()), ("outcome", outcome.to_owned())];
-        metrics::counter!(counter, &labels).increment(1);
-        metrics::histogram!(histogram, &labels[..2]).record(began.elapsed());
-    }
+    metrics::count_call(kind, labels, outcome, elapsed());
 }
 
 /// A W3C `traceparent` is unsigned and gets passed on, so only a well-formed one is kept.

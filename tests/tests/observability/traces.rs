@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use msgrpc::mqtt::EmbeddedBroker;
 use msgrpc::{DropReason, KeyRing, Peer, SigningKey};
+use tracing::Level;
+use tracing_subscriber::fmt::format::FmtSpan;
 
 use crate::fixture::{Log, ValveClient, serving, start};
 
@@ -25,6 +27,24 @@ async fn each_side_has_a_span_with_the_outcome() {
         assert_eq!([count(&opened), count(&jammed)], [1, 1], "{span}");
     }
     assert!(log.lines_with("opening")[0].contains("msgrpc.serve"), "the method runs inside its span");
+}
+
+#[tokio::test]
+async fn the_level_of_spans_can_be_lowered() {
+    let subscriber = tracing_subscriber::fmt().with_max_level(Level::INFO).with_span_events(FmtSpan::NEW);
+    let written = tempfile::NamedTempFile::new().unwrap();
+    let _guard = tracing::subscriber::set_default(subscriber.with_writer(written.reopen().unwrap()).finish());
+    for (level, spans) in [(Level::DEBUG, 0), (Level::INFO, 2)] {
+        let (_plant, _hmi, valve) =
+            start(serving("plant").span_level(level), Peer::builder("hmi").span_level(level)).await;
+        valve.jam().await.unwrap_err();
+        let text = std::fs::read_to_string(&written).unwrap();
+        assert_eq!(
+            text.lines().filter(|line| line.contains("jam") && line.ends_with("new")).count(),
+            spans,
+            "{text}"
+        );
+    }
 }
 
 #[tokio::test]

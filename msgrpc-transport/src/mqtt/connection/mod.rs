@@ -183,12 +183,15 @@ impl<'a> BrokerConnection<'a> {
         if let Poll::Ready(names) = self.poll_watches(cx) {
             return Poll::Ready(Ok(Event::Watches(names)));
         }
-        if let Some(room) = self.room_for_frames()
-            && self.session.link.poll_take(cx, &mut self.outbound, room).is_ready()
-        {
+        if self.poll_frames(cx).is_ready() {
             return Poll::Ready(Ok(Event::Frames));
         }
         self.stream.poll(cx).map_ok(Event::Socket)
+    }
+
+    fn poll_frames(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let Some(room) = self.room_for_frames() else { return Poll::Pending };
+        self.session.link.poll_take(cx, &mut self.outbound, room).map(drop)
     }
 
     /// Moves on to whichever stage is due. False when only the DISCONNECT is left.

@@ -1,18 +1,22 @@
 //! The way in: publishes become frames and presence, in their order, and acknowledgements make room for more.
 
+use std::future::poll_fn;
+use std::task::Poll;
+
 use super::{BrokerConnection, Stage};
 use crate::drops::DropReason;
 use crate::link::Inbound;
 use crate::mqtt::backlog::is_marker;
 use crate::mqtt::error::ConnectionError;
 use crate::mqtt::in_flight::Sent;
-use crate::mqtt::layout::{Unreadable, is_online, presence_of, topic_of};
-use crate::mqtt::packet::{Incoming, Publish};
+use crate::mqtt::layout::{Unreadable, is_online, presence_of};
+use crate::mqtt::packet::Incoming;
 use crate::mqtt::reason::Remarks;
+use crate::mqtt::received::Received;
 use crate::net::task::yield_now;
 
-/// One read can hold thousands of small calls, and the first need not wait for the last to be decoded.
-const DELIVERED_AT_ONCE: usize = 256;
+/// The calls of one read are passed on in several batches, so that both ends work at once rather than by turns.
+const DELIVERED_AT_ONCE: usize = 20;
 
 impl BrokerConnection<'_> {
     pub(super) async fn receive(&mut self) -> Result<(), ConnectionError> {
@@ -38,7 +42,7 @@ impl BrokerConnection<'_> {
                     if let Some(id) = id {
                         self.stream.acknowledge(id);
                     }
-                    let payload = publish.as_ref().map_or(&[][..], |it| &it.payload);
+                    let payload = publish.as_ref().map_or(&[][..], Received::payload);
                     let is_end = self.probe.as_mut().is_some_and(|probe| probe.ends_with(payload));
                     let read = match publish {
                         Ok(publish) => self.read(publish).await,
@@ -49,6 +53,7 @@ impl BrokerConnection<'_> {
                     }
                     if self.inbound.len() >= DELIVERED_AT_ONCE {
                         self.deliver().await;
+                        self.send_meanwhile().await;
                     }
                     self.end_probe_if(is_end).await;
                 }
@@ -64,20 +69,20 @@ impl BrokerConnection<'_> {
         Ok(())
     }
 
-    async fn read(&mut self, publish: Publish) -> Result<(), Unreadable> {
-        let topic = topic_of(&publish).map_err(|dropped| Unreadable::new("", dropped))?;
+    async fn read(&mut self, publish: Received) -> Result<(), Unreadable> {
+        let topic = publish.topic().map_err(|dropped| Unreadable::new("", dropped))?;
         let restored = self.session.dotted.restore(topic);
         let topic = restored.as_deref().unwrap_or(topic);
         if let Some(name) = presence_of(self.session.layout.topics(), topic) {
-            let online = is_online(&publish.payload).map_err(|dropped| Unreadable::new(name, dropped))?;
+            let online = is_online(publish.payload()).map_err(|dropped| Unreadable::new(name, dropped))?;
             self.deliver().await;
-            self.presence_arrived(name, online, publish.retain);
+            self.presence_arrived(name, online, publish.is_retained());
             return Ok(());
         }
         if is_marker(&publish) {
             return Ok(());
         }
-        if publish.retain {
+        if publish.is_retained() {
             let cause = format!("the broker had retained it on {topic:?}, so its age is unknown");
             return Err(Unreadable::new("", DropReason::Retained.because(cause)));
         }
@@ -88,7 +93,7 @@ impl BrokerConnection<'_> {
             self.inbound.push(Inbound {
                 proof,
                 from_backlog: self.in_backlog,
-                redelivered: publish.dup,
+                redelivered: publish.is_redelivered(),
                 ..inbound
             });
         })
@@ -98,6 +103,23 @@ impl BrokerConnection<'_> {
         if !self.inbound.is_empty() {
             self.session.link.local().receive(&mut self.inbound, |_, _| {}).await;
         }
+    }
+
+    /// Sends what a batch has set off. It neither reads nor ticks, so the rest of the read keeps its time of arrival.
+    async fn send_meanwhile(&mut self) {
+        if self.stage != Stage::Open || !self.own_publishes.is_empty() {
+            return;
+        }
+        yield_now().await;
+        poll_fn(|cx| {
+            if self.poll_frames(cx).is_ready() {
+                self.send();
+                // A failed write fails again in the main loop, after the input that may explain it.
+                let _ = self.stream.poll_flush(cx);
+            }
+            Poll::Ready(())
+        })
+        .await;
     }
 
     async fn end_probe_if(&mut self, is_end: bool) {

@@ -38,9 +38,9 @@ impl BrokerConnection<'_> {
         let now = Instant::now();
         for outbound in batch.drain(..) {
             let qos = if outbound.priority == Priority::Urgent { QoS::AtMostOnce } else { self.qos };
-            let publish = self.session.layout.write(self.session.link.local(), &outbound);
-            match publish.and_then(|publish| self.publish(Publish { qos, ..publish })) {
-                Ok(id) => {
+            let id = (qos != QoS::AtMostOnce).then(|| self.in_flight.next_id());
+            match self.session.layout.write(self.session.link.local(), &outbound, id, &mut self.stream) {
+                Ok(()) => {
                     self.open_calls.sent(&outbound.frame);
                     if let Some(id) = id {
                         self.track_at(id, Sent::Frame(outbound), now);
@@ -55,7 +55,7 @@ impl BrokerConnection<'_> {
     /// Returns the id under which it will be acknowledged, if it will be.
     fn publish(&mut self, publish: Publish) -> Result<Option<u16>, EncodeError> {
         let id = (publish.qos != QoS::AtMostOnce).then(|| self.in_flight.next_id());
-        self.stream.publish(Publish { pkid: id.unwrap_or(0), ..publish })?;
+        self.stream.publish(publish, id)?;
         Ok(id)
     }
 

@@ -2,11 +2,14 @@ use bytes::BytesMut;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use rumqttc::v5::mqttbytes::v5::{FixedHeader, PublishProperties};
+
 use super::*;
 use crate::SigningKey;
 use crate::frame::arbitrary;
 use crate::mqtt::fuzzing::{self, mqtt5_frames};
 use crate::mqtt::layout::{is_online, presence_of};
+use crate::mqtt::packet::{LARGEST_PACKET, Publish, Version, variable_integer};
 use crate::mqtt::vectors::{bytes, key_of, records, signed_bytes, trusting};
 use crate::signing::signed_input;
 use crate::topics::{DEFAULT_PREFIX, Topics};
@@ -15,6 +18,24 @@ fn on_the_wire(publish: &Publish) -> BytesMut {
     let mut wire = BytesMut::new();
     publish.write(&mut wire).unwrap();
     wire
+}
+
+fn header_bytes(packet: &[u8]) -> usize {
+    1 + variable_integer(&packet[1..]).unwrap().unwrap().1
+}
+
+/// What rumqttc reads where we have written this frame.
+fn to_publish(frame: &Frame) -> Result<Publish, EncodeError> {
+    let mut wire = BytesMut::new();
+    write(frame, None, LARGEST_PACKET, &mut Vec::new(), &mut wire)?;
+    let header = header_bytes(&wire);
+    Ok(Publish::read(FixedHeader::new(wire[0], header - 1, wire.len() - header), wire.freeze()).unwrap())
+}
+
+/// What we read where rumqttc has written this publish.
+pub(crate) fn read_back(topic: &str, publish: &Publish) -> Result<Box<Frame>, Unreadable> {
+    let wire = on_the_wire(publish).freeze();
+    to_frame(topic, &Received::read(Version::V5, wire.clone(), header_bytes(&wire)).unwrap())
 }
 
 fn recorded(vector: &Value) -> Publish {
@@ -133,7 +154,7 @@ fn only_control_properties_must_not_repeat() {
         let mut publish = recorded(&golden_result());
         let twice = [(name.to_owned(), String::new()), (name.to_owned(), String::new())];
         publish.properties.as_mut().unwrap().user_properties.extend(twice);
-        to_frame("t", &publish).map(drop).map_err(|it| (it.source, it.dropped.reason))
+        read_back("t", &publish).map(drop).map_err(|it| (it.source, it.dropped.reason))
     };
     for name in ["mr-fence", "mr-future"] {
         assert_eq!(with_twice(name), Err(("plantServer".into(), DropReason::Malformed)));

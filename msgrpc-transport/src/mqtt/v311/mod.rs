@@ -19,6 +19,7 @@ use self::header::Header;
 use super::error::EncodeError;
 use super::layout::{Unreadable, check_topic};
 use super::packet::Publish;
+use super::received::Received;
 use crate::SetupError;
 use crate::drops::{DropReason, Dropped};
 use crate::frame::{Frame, plain_integer};
@@ -148,10 +149,10 @@ impl HeaderLayout {
 
     pub(super) fn read(
         local: &LocalPeer,
-        publish: &Publish,
+        publish: &Received,
         mut deliver: impl FnMut(Box<Frame>, Proof),
     ) -> Result<(), Unreadable> {
-        let packet = Packet::read(&publish.payload).map_err(|dropped| Unreadable::new("", dropped))?;
+        let packet = Packet::read(&publish.keep_payload()).map_err(|dropped| Unreadable::new("", dropped))?;
         let source = &packet.header.source;
         let mut proof = Proof::None;
         if let Some(verifier) = &local.config().verifier {

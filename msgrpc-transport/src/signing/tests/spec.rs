@@ -53,7 +53,7 @@ impl Example {
             ..PublishProperties::default()
         };
         let publish = Publish::new("", Default::default(), self.bytes("payload"), Some(properties));
-        *mapping::to_frame(self.text("topic"), &publish).unwrap()
+        *mapping::tests::read_back(self.text("topic"), &publish).unwrap()
     }
 }
 

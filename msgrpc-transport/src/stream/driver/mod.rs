@@ -146,13 +146,13 @@ impl<P: Protocol> Driver<P> {
         driver
     }
 
-    pub(super) async fn run(mut self) -> CloseReason {
+    pub(super) async fn run(mut self: Box<Self>) -> CloseReason {
         let reason = loop {
             if let Err(reason) = self.step().await {
                 break reason;
             }
         };
-        let Self { io, mut output, rpc, protocol, input, arriving, handle, arrival, .. } = self;
+        let Self { io, mut output, rpc, protocol, input, arriving, handle, arrival, .. } = *self;
         let text = reason.to_string();
         handle.endpoint.counters.faults.add(matches!(reason, CloseReason::Fault(_)).into());
         handle.end(&text);

@@ -92,7 +92,7 @@ impl DynamicServer {
         F: Future<Output = Result<DynamicReply>> + Send + 'static,
     {
         let mut server = Self::new(contract, handler)?;
-        for handler in server.instance.handlers.values_mut() {
+        for handler in &mut server.instance.handlers {
             handler.starts_late = true;
         }
         Ok(server)

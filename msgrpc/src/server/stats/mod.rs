@@ -52,8 +52,9 @@ fn methods(server: &ServerState) -> Value {
     let mut rows = Vec::new();
     for service in server.services.sorted() {
         let mut handlers: Vec<_> = service.instance.handlers.iter().collect();
-        handlers.sort_by_key(|(name, _)| **name);
-        for (name, handler) in handlers {
+        handlers.sort_by_key(|handler| handler.method.name);
+        for handler in handlers {
+            let name = handler.method.name;
             rows.extend(handler.counts.snapshot().map(|snapshot| method(&service.path, name, snapshot)));
         }
     }
