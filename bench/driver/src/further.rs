@@ -12,7 +12,7 @@ use crate::table::{self, figure};
 
 const DIRECT: [Subject; 2] = [Subject::Onp, Subject::Npc];
 const IDLE_CONNECTIONS: usize = 1000;
-const IDLE_TARGET_KIB: f64 = 32.0;
+const IDLE_TARGET_KIB: f64 = 9.0;
 
 /// A job for each of the section's subjects that the command line leaves in.
 fn jobs(options: &Options, subjects: &[Subject], work: Work) -> impl Iterator<Item = Job> + use<> {
