@@ -10,11 +10,12 @@ pub(super) const MESSAGE_EXPIRY: u8 = 0x02;
 pub(super) const CONTENT_TYPE: u8 = 0x03;
 pub(super) const RESPONSE_TOPIC: u8 = 0x08;
 pub(super) const CORRELATION_DATA: u8 = 0x09;
-const SUBSCRIPTION_IDENTIFIER: u8 = 0x0b;
+pub(super) const SUBSCRIPTION_IDENTIFIER: u8 = 0x0b;
 const AUTHENTICATION_METHOD: u8 = 0x15;
 pub(super) const AUTHENTICATION_DATA: u8 = 0x16;
 pub(super) const SERVER_REFERENCE: u8 = 0x1c;
 pub(super) const REASON_STRING: u8 = 0x1f;
+pub(super) const TOPIC_ALIAS: u8 = 0x23;
 pub(super) const USER_PROPERTY: u8 = 0x26;
 const CONTINUE_AUTHENTICATION: u8 = 0x18;
 

@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use std::task::{Poll, Waker};
 
 use futures_util::FutureExt;
+use futures_util::future::{AbortHandle, abortable};
 use tokio::runtime::{Handle, RuntimeFlavor};
 
 use super::inline::with_inline_requests;
@@ -35,7 +36,15 @@ impl<T> Drop for OwnedTask<T> {
 /// The task that dials or listens at one endpoint. Dropping it ends every connection at once.
 pub(crate) struct EndpointTask {
     pub(crate) shutdown: Arc<Shutdown>,
+    /// Aborting the task is not enough, since until that is polled its driver could still acknowledge requests.
+    abort: AbortHandle,
     _task: OwnedTask,
+}
+
+impl Drop for EndpointTask {
+    fn drop(&mut self) {
+        self.abort.abort();
+    }
 }
 
 impl EndpointTask {
@@ -44,10 +53,10 @@ impl EndpointTask {
         F: Future<Output = ()> + Send + 'static,
     {
         let shutdown = Arc::<Shutdown>::default();
-        let running = run(Arc::clone(&shutdown));
+        let (running, abort) = abortable(run(Arc::clone(&shutdown)));
         let report = ReportClosed(Arc::clone(&shutdown));
-        let task = OwnedTask::spawn(with_inline_requests(running.map(|()| drop(report))));
-        Self { shutdown, _task: task }
+        let task = OwnedTask::spawn(with_inline_requests(running.map(|_| drop(report))));
+        Self { shutdown, abort, _task: task }
     }
 
     /// Asks for a graceful close, and waits for the task's end.

@@ -12,8 +12,8 @@ use super::error::EncodeError;
 use super::layout::{Unreadable, check_topic};
 use super::packet::{check_length, check_size, check_text};
 use super::properties::{
-    CONTENT_TYPE, CORRELATION_DATA, MESSAGE_EXPIRY, PAYLOAD_FORMAT, Property, RESPONSE_TOPIC, USER_PROPERTY,
-    put_variable_integer, variable_integer_size,
+    CONTENT_TYPE, CORRELATION_DATA, MESSAGE_EXPIRY, PAYLOAD_FORMAT, Property, RESPONSE_TOPIC,
+    SUBSCRIPTION_IDENTIFIER, TOPIC_ALIAS, USER_PROPERTY, put_variable_integer, variable_integer_size,
 };
 use super::received::Received;
 use crate::Encoding;
@@ -155,7 +155,8 @@ fn read_properties(publish: &Received, frame: &mut Frame, recent: &mut RecentTex
                         kind = value;
                         Some(KIND_PLACE)
                     }
-                    None => None,
+                    None if str::from_utf8(name).and(str::from_utf8(value)).is_ok() => None,
+                    None => return Err("a property is not UTF-8".to_owned()),
                 };
                 let is_repeated = match place {
                     Some(place) => {
@@ -173,7 +174,8 @@ fn read_properties(publish: &Received, frame: &mut Frame, recent: &mut RecentTex
             CONTENT_TYPE => set(&mut frame.content_type)?,
             CORRELATION_DATA => frame.correlation = value.into(),
             MESSAGE_EXPIRY => frame.expiry = value.try_into().ok().map(u32::from_be_bytes),
-            _ => {}
+            PAYLOAD_FORMAT | SUBSCRIPTION_IDENTIFIER | TOPIC_ALIAS => {}
+            _ => return Err(format!("a PUBLISH cannot have the property {id:#04x}")),
         }
     }
     let known = Kind::ALL.into_iter().find(|known| known.as_str().as_bytes() == kind);

@@ -165,6 +165,24 @@ fn only_control_properties_must_not_repeat() {
 }
 
 #[test]
+fn a_property_that_is_ignored_must_still_be_well_formed() {
+    let mut publish = recorded(&golden_result());
+    publish.properties.as_mut().unwrap().user_properties.push(("zz".to_owned(), "zz".to_owned()));
+    let wire = on_the_wire(&publish);
+    let at = wire.windows(9).position(|part| part == b"\x26\0\x02zz\0\x02zz").unwrap();
+    let is_read_with = |property: &[u8; 9]| {
+        let mut wire = wire.clone();
+        wire[at..at + 9].copy_from_slice(property);
+        let header = header_bytes(&wire);
+        to_frame("t", &Received::read(Version::V5, wire.freeze(), header).unwrap()).is_ok()
+    };
+    assert!(is_read_with(b"\x26\0\x02yy\0\x02yy"));
+    assert!(!is_read_with(b"\x26\0\x02y\xff\0\x02yy"));
+    assert!(!is_read_with(b"\x26\0\x02yy\0\x02y\xff"));
+    assert!(!is_read_with(b"\x1f\0\x06reason"));
+}
+
+#[test]
 fn what_a_broker_would_hang_up_on_is_refused_by_name() {
     let good = Frame { topic: "t".into(), ..Frame::default() };
     assert!(to_publish(&Frame { fence: "x".repeat(65_535).into(), ..good.clone() }).is_ok());

@@ -24,6 +24,7 @@ use futures_util::future::{BoxFuture, Either};
 use futures_util::task::AtomicWaker;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::oneshot;
+use tokio::task::coop;
 
 use super::task::{vacate_lifo_slot, yield_before_polls};
 use crate::sync::lock;
@@ -163,7 +164,10 @@ impl Connection {
         if !std::mem::replace(&mut batch.is_watched, true) {
             watchdog::watch(self);
         }
-        while let Some(mut request) = batch.unstarted.pop_front() {
+        // Beyond tokio's cooperative budget, a request would have to wait for no reason of its own.
+        while coop::has_budget_remaining()
+            && let Some(mut request) = batch.unstarted.pop_front()
+        {
             drop(batch);
             let must_wait =
                 catch_unwind(AssertUnwindSafe(|| request.as_mut().now_or_never().is_none())).unwrap_or(false);
