@@ -9,9 +9,15 @@ use sequential_storage::map::{MapConfig, MapStorage};
 
 use super::{FIRST_RECORD, JournalError, RECORD_BYTES};
 
-/// Where a [`Journal`](super::Journal) is kept: [`Flash`] or [`Ram`]. It is not for implementing.
+mod sealed {
+    pub trait Sealed {}
+    impl<F: super::NorFlash> Sealed for super::Flash<F> {}
+    impl<const KEYS: usize> Sealed for super::Ram<KEYS> {}
+}
+
+/// Where a [`Journal`](super::Journal) is kept: [`Flash`] or [`Ram`]. No other type can implement it.
 #[allow(async_fn_in_trait, reason = "a device has one executor")]
-pub trait Storage {
+pub trait Storage: sealed::Sealed {
     /// Gives the length, which is 0 for a slot that was never written.
     #[doc(hidden)]
     async fn read(&mut self, slot: u16, bytes: &mut [u8; RECORD_BYTES]) -> Result<usize, JournalError>;
