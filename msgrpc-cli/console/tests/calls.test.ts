@@ -153,3 +153,11 @@ test("a command that is held up on its way to the console is not sent late", asy
   await shows(await send(page, "dispense", { "Timeout in seconds": "1" }), /Did not run.*its time ran out/s);
   assert.equal(rig.shell(RUNS), "0");
 });
+
+test("a job that its server gives up may have run, and is not called failed", async () => {
+  const { plant, page } = await plantPage();
+  const card = await send(page, "export", { steps: "6000", ms: "50" });
+  await shows(card, /Under way.*Progress: \d+/);
+  await plant.kill("SIGTERM");
+  await shows(card, /May have run.*Exception/s);
+});
