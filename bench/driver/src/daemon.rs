@@ -28,7 +28,9 @@ impl Daemon {
                 Some(Self::Mosquitto { nodelay: true })
             }
             Subject::MqttDefaultBroker => Some(Self::Mosquitto { nodelay: false }),
-            Subject::MqttForwarder | Subject::MqttHmacForwarder | Subject::BareRumqttcForwarder => Some(Self::Forwarder),
+            Subject::MqttForwarder | Subject::MqttHmacForwarder | Subject::BareRumqttcForwarder => {
+                Some(Self::Forwarder)
+            }
             Subject::Nats => Some(Self::Nats),
             _ => None,
         }

@@ -3,8 +3,8 @@
 use bench_harness::sample::Sample;
 use bench_harness::subject::Runtime::{self, CurrentThread, MultiThread};
 use bench_harness::subject::Subject::{
-    self, BareRumqttc, BareRumqttcForwarder, Mqtt, MqttDefaultBroker, MqttForwarder, MqttHmac, MqttHmacForwarder, Npc, Onp,
-    OnpCommand, OnpEd25519, OnpTraced, Tarpc,
+    self, BareRumqttc, BareRumqttcForwarder, Mqtt, MqttDefaultBroker, MqttForwarder, MqttHmac,
+    MqttHmacForwarder, Npc, Onp, OnpCommand, OnpEd25519, OnpTraced, Tarpc,
 };
 use bench_harness::subject::name;
 
@@ -87,8 +87,7 @@ impl Bound {
 pub fn print(results: &Results) {
     let rows = TARGETS.into_iter().filter_map(|(ours, case, bound, yardstick)| {
         let theirs = results.best(case, yardstick.0, yardstick.1)?;
-        let ratio =
-            |runtime| Some(bound.ratio(results.best(case, ours.0, runtime)?, theirs));
+        let ratio = |runtime| Some(bound.ratio(results.best(case, ours.0, runtime)?, theirs));
         let on = |runtime| ratio(Some(runtime)).map_or("-".to_owned(), |ratio| format!("{ratio:.2}"));
         let reached = ratio(ours.1)?;
         Some([

@@ -49,7 +49,8 @@ impl Batch {
 }
 
 fn main() -> Result<()> {
-    let address: SocketAddr = std::env::args().nth(1).context("usage: bench-forwarder ADDRESS:PORT")?.parse()?;
+    let address: SocketAddr =
+        std::env::args().nth(1).context("usage: bench-forwarder ADDRESS:PORT")?.parse()?;
     let listener = TcpListener::bind(address)?;
     let subscribers = Subscribers::default();
     std::thread::scope(|scope| {
@@ -62,7 +63,8 @@ fn main() -> Result<()> {
 
 fn serve(mut socket: TcpStream, subscribers: &Subscribers) -> Result<()> {
     socket.set_nodelay(true)?;
-    let client = Arc::new(Client { socket: Mutex::new(socket.try_clone()?), packets_sent: AtomicU16::new(0) });
+    let client =
+        Arc::new(Client { socket: Mutex::new(socket.try_clone()?), packets_sent: AtomicU16::new(0) });
     let mut batch = Batch::default();
     let mut buffer = vec![0; BUFFER_BYTES];
     let mut filled = 0;
@@ -76,7 +78,8 @@ fn serve(mut socket: TcpStream, subscribers: &Subscribers) -> Result<()> {
             && body.len() >= length
         {
             let (packet, later) = rest.split_at(rest.len() - body.len() + length);
-            handle(packet, &body[..length], &client, subscribers, &mut batch).context("a packet is malformed")?;
+            handle(packet, &body[..length], &client, subscribers, &mut batch)
+                .context("a packet is malformed")?;
             rest = later;
         }
         let used = filled - rest.len();
@@ -86,7 +89,13 @@ fn serve(mut socket: TcpStream, subscribers: &Subscribers) -> Result<()> {
     }
 }
 
-fn handle(packet: &[u8], body: &[u8], client: &Arc<Client>, subscribers: &Subscribers, batch: &mut Batch) -> Option<()> {
+fn handle(
+    packet: &[u8],
+    body: &[u8],
+    client: &Arc<Client>,
+    subscribers: &Subscribers,
+    batch: &mut Batch,
+) -> Option<()> {
     match packet[0] >> 4 {
         CONNECT => batch.to(client).extend([0x20, 3, 0, 0, 0]),
         PINGREQ => batch.to(client).extend([0xd0, 0]),
@@ -100,7 +109,9 @@ fn handle(packet: &[u8], body: &[u8], client: &Arc<Client>, subscribers: &Subscr
                 granted.push(options & 1);
                 filters = later;
             }
-            batch.to(client).extend([0x90, 3 + granted.len() as u8, body[0], body[1], 0].into_iter().chain(granted));
+            batch
+                .to(client)
+                .extend([0x90, 3 + granted.len() as u8, body[0], body[1], 0].into_iter().chain(granted));
         }
         PUBLISH => {
             let (topic, after_topic) = text(body)?;

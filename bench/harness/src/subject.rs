@@ -36,7 +36,12 @@ impl Subject {
     /// The program that holds its server and its client.
     pub fn program(self) -> &'static str {
         match self {
-            Self::Tarpc | Self::Tonic | Self::Nats | Self::BareRumqttc | Self::BareRumqttcForwarder | Self::BareTcp => "bench-rivals",
+            Self::Tarpc
+            | Self::Tonic
+            | Self::Nats
+            | Self::BareRumqttc
+            | Self::BareRumqttcForwarder
+            | Self::BareTcp => "bench-rivals",
             Self::Zenoh => "bench-zenoh",
             _ => "bench-ours",
         }

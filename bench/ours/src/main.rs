@@ -57,7 +57,11 @@ fn observe() -> Result<()> {
 
 fn url(Setup { subject, address, .. }: Setup) -> Result<String> {
     let scheme = match subject {
-        Subject::Onp | Subject::OnpEd25519 | Subject::OnpCommand | Subject::OnpTraced | Subject::OnpBusyPoll => "onp",
+        Subject::Onp
+        | Subject::OnpEd25519
+        | Subject::OnpCommand
+        | Subject::OnpTraced
+        | Subject::OnpBusyPoll => "onp",
         Subject::Npc => "npc",
         Subject::Mqtt | Subject::MqttHmac | Subject::MqttEd25519 | Subject::MqttDefaultBroker => "mqtt",
         Subject::MqttForwarder | Subject::MqttHmacForwarder => "mqtt",
@@ -99,15 +103,21 @@ async fn serve(setup: Setup, store: Option<String>) -> Result<()> {
         };
     }
     let url = url(setup)?;
-    let server = if url.starts_with("mqtt:") { server.connect(url) } else { server.listen(endpoint(setup.subject, &url)) };
+    let server = if url.starts_with("mqtt:") {
+        server.connect(url)
+    } else {
+        server.listen(endpoint(setup.subject, &url))
+    };
     let _peer = server.start().await?;
     announce_ready();
     std::future::pending().await
 }
 
 async fn connect(setup: Setup, load: Load, number: usize) -> Result<Client> {
-    let peer =
-        builder(setup.subject, &client_name(number), SERVER)?.connect(endpoint(setup.subject, &url(setup)?)).start().await?;
+    let peer = builder(setup.subject, &client_name(number), SERVER)?
+        .connect(endpoint(setup.subject, &url(setup)?))
+        .start()
+        .await?;
     let semantics = match (load.work, setup.subject) {
         (Work::Keyed, _) => Semantics::KeyedCommand,
         (_, Subject::OnpCommand) => Semantics::Command,

@@ -42,7 +42,9 @@ async fn call(Setup { subject, address, variant }: Setup, load: Load) -> Result<
         Subject::Tarpc => load::run(load, |_| tarpc_bincode::connect(address, variant)).await,
         Subject::Tonic => load::run(load, |_| grpc::connect(address)).await,
         Subject::Nats => load::run(load, |_| nats::connect(address)).await,
-        Subject::BareRumqttc | Subject::BareRumqttcForwarder => load::run(load, |number| bare_rumqttc::connect(address, number)).await,
+        Subject::BareRumqttc | Subject::BareRumqttcForwarder => {
+            load::run(load, |number| bare_rumqttc::connect(address, number)).await
+        }
         Subject::BareTcp => load::run(load, |_| bare_tcp::connect(address)).await,
         _ => bail!("{} is called by {}", name(&subject), subject.program()),
     }

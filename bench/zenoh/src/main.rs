@@ -21,7 +21,9 @@ const KEY: &str = "bench";
 fn main() -> Result<()> {
     command::main(|command| async move {
         match command {
-            Command::Serve { setup, store: None } => serve(setup.address).await.map_err(|error| anyhow!(error)),
+            Command::Serve { setup, store: None } => {
+                serve(setup.address).await.map_err(|error| anyhow!(error))
+            }
             Command::Serve { .. } => bail!("only msgrpc's subjects have stores"),
             Command::Call { setup, load } => {
                 load::run(load, async |_| connect(setup.address).await.map_err(|error| anyhow!(error))).await
