@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::num::NonZeroUsize;
+use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
 use std::sync::{Arc, LazyLock};
 use std::task::{Poll, Waker};
@@ -37,7 +38,8 @@ impl<T> Drop for OwnedTask<T> {
 pub(crate) struct EndpointTask {
     pub(crate) shutdown: Arc<Shutdown>,
     /// Aborting the task is not enough, since until that is polled its driver could still acknowledge requests.
-    abort: AbortHandle,
+    /// The wrapper keeps the public types that hold this unwind-safe.
+    abort: AssertUnwindSafe<AbortHandle>,
     _task: OwnedTask,
 }
 
@@ -56,7 +58,7 @@ impl EndpointTask {
         let (running, abort) = abortable(run(Arc::clone(&shutdown)));
         let report = ReportClosed(Arc::clone(&shutdown));
         let task = OwnedTask::spawn(with_inline_requests(running.map(|_| drop(report))));
-        Self { shutdown, abort, _task: task }
+        Self { shutdown, abort: AssertUnwindSafe(abort), _task: task }
     }
 
     /// Asks for a graceful close, and waits for the task's end.
